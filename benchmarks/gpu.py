@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.harness import format_seconds, print_table, run_isolated, run_peer
 from benchmarks.steps import CLASSIC_SHAPE
-from nice_tf import runtime
+from nice_tf.core import runtime
 
 _CLASSIC_CASES = ("float32", "bfloat16")
 _OTHER_CASES = {

@@ -82,7 +82,7 @@ def _serve_requests(connection):
     """Answer the requests of `_start_worker` until it closes the connection."""
     sys.path[0] = os.getcwd()
     # Every library gets the allocator setting that our training uses.
-    runpy.run_path(ROOT / "nice_tf/runtime.py")["configure_malloc"]()
+    runpy.run_path(ROOT / "nice_tf/core/runtime.py")["configure_malloc"]()
     calls = {}
     while True:
         try:

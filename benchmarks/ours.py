@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.harness import measure_median_seconds
-from nice_tf import runtime
+from nice_tf.core import runtime
 
 runtime.configure_process()
 runtime.initialize_tensorflow()
@@ -20,14 +20,14 @@ runtime.initialize_tensorflow()
 import tensorflow as tf  # noqa: E402
 
 import nice_tf  # noqa: E402
+from nice_tf.core.options import TrainOptions  # noqa: E402
+from nice_tf.core.stateless_random import make_row_seeds  # noqa: E402
 from nice_tf.modality import MODALITIES, read_training_data  # noqa: E402
 from nice_tf.models.batch_predictor import BatchPredictor  # noqa: E402
 from nice_tf.models.flow_model import FlowModel, Loss  # noqa: E402
-from nice_tf.options import TrainOptions  # noqa: E402
-from nice_tf.stateless_random import make_row_seeds  # noqa: E402
-from nice_tf.training.distribution_context import DistributionContext  # noqa: E402
 from nice_tf.training.objective import build_objective  # noqa: E402
 from nice_tf.training.soap_adam import SoapAdam  # noqa: E402
+from nice_tf.training.strategy_context import StrategyContext  # noqa: E402
 from nice_tf.training.trainer import Trainer  # noqa: E402
 
 
@@ -64,7 +64,7 @@ def build_training(data, options, *, has_gpu=None, architecture=(), config=()):
         architecture: Fields of `Architecture` to replace.
         config: Fields of `TrainingConfig` to replace.
     """
-    options, context = TrainOptions(**options), DistributionContext()
+    options, context = TrainOptions(**options), StrategyContext()
     if has_gpu is not None:
         context.device = context.device._replace(has_gpu=has_gpu, has_fast_bfloat16=has_gpu)
     splits = read_training_data(data, options)

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from nice_tf.core.errors import InputError
+from nice_tf.core.options import (
+    ReadOptions,
+    TrainOptions,
+)
 from nice_tf.data.conditions import parse_given
 from nice_tf.data.source import Given
 from nice_tf.data.splits import DataSplits, derive_model_name
-from nice_tf.errors import InputError
 from nice_tf.images.pixels import validate_pixels
 from nice_tf.modality import MODALITIES, read_training_data
 from nice_tf.models.batch_predictor import BatchPredictor
 from nice_tf.models.distribution import FlowDistribution
 from nice_tf.models.flow_model import FlowModel
 from nice_tf.models.metrics import Metrics, evaluate
-from nice_tf.options import (
-    ReadOptions,
-    TrainOptions,
-)
 from nice_tf.queries import Queries, convert_given
 from nice_tf.serving.publish import publish
 from nice_tf.storage.run_directory import StoredModel, is_empty_directory, load_run, save_run

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nice_tf import runtime
+from nice_tf.core import runtime
 
 runtime.initialize_tensorflow()
 

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import TrainOptions
 from nice_tf.data.row_weights import attach_sample_weight, attach_weight_column
 from nice_tf.data.schema import Schema
 from nice_tf.data.shuffled_store import ShuffledRowStore
@@ -13,7 +15,6 @@ from nice_tf.data.source import InputChunk, Source
 from nice_tf.data.source_dispatch import open_source
 from nice_tf.data.splits import DataSplits
 from nice_tf.data.validation_data import read_validation_data
-from nice_tf.errors import InputError, format_option
 from nice_tf.images import inputs as image_inputs
 from nice_tf.images import model as image_model
 from nice_tf.images import preset_architectures, preset_configs
@@ -22,7 +23,6 @@ from nice_tf.images import warm_start as image_warm_start
 from nice_tf.images.sample_writer import SampleWriter
 from nice_tf.models.architecture import Architecture
 from nice_tf.models.flow_model import Arrays, FlowModel
-from nice_tf.options import TrainOptions
 from nice_tf.storage.run_metadata import read_metadata
 from nice_tf.tabular import build_model as table_model
 from nice_tf.tabular import inputs as table_inputs

@@ -7,15 +7,15 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import INPAINTING_METHODS, ReadOptions, validate_choice, validate_range
+from nice_tf.core.row_seeds import list_row_seeds
 from nice_tf.data.schema import Batch, Schema, TableSchema
 from nice_tf.data.source import Given, InputChunk, Source, TableSource, iter_chunk_slices
-from nice_tf.errors import InputError, format_option
 from nice_tf.images import inputs as image_inputs
 from nice_tf.images.masks import resolve_mask
 from nice_tf.images.pixels import validate_pixels
-from nice_tf.options import INPAINTING_METHODS, ReadOptions, validate_choice, validate_range
-from nice_tf.row_seeds import list_row_seeds
 from nice_tf.tabular import inputs as table_inputs
 from nice_tf.tabular.imputed_frames import ImputationPredictor, ImputeOptions, iter_imputed_frames
 from nice_tf.tabular.predicted_frames import iter_predicted_frames

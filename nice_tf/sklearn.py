@@ -15,9 +15,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import nice_tf
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.options import validate_range
 from nice_tf.data.raw_values import is_numeric
-from nice_tf.options import validate_range
 
 _AUTO_CONTAMINATION = 0.01
 _ROW_MULTIPLE = 64

@@ -7,7 +7,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import nice_tf
-from nice_tf import runtime
+from nice_tf.core import runtime
 
 runtime.configure_process()
 runtime.initialize_tensorflow()

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from nice_tf import runtime
 from nice_tf.bijectors.tfp_contract import CacheBypassMixin, ParameterPickleMixin
+from nice_tf.core import runtime
 
 type Shape = tuple[int, ...]
 type ValueAndLogDet = tuple[tf.Tensor, tf.Tensor | float]

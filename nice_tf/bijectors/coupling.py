@@ -20,7 +20,8 @@ from nice_tf.bijectors.base import (
     sum_event_dims,
     to_shape,
 )
-from nice_tf.bijectors.conditioner import Conditioner, LayerHolder, NetworkSpec, append_condition
+from nice_tf.bijectors.conditioner import Conditioner, NetworkSpec, append_condition
+from nice_tf.bijectors.layer_holder import LayerHolder
 from nice_tf.bijectors.partition import Halves, Partition
 
 

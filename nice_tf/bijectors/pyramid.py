@@ -16,7 +16,8 @@ from tensorflow_probability import distributions as tfd
 
 from nice_tf.bijectors import pixel_mixture
 from nice_tf.bijectors.base import CallOptions, FlowBijector, NamedWeights, ValueAndLogDet
-from nice_tf.bijectors.conditioner import Conditioner, LayerHolder, NetworkSpec, append_condition
+from nice_tf.bijectors.conditioner import Conditioner, NetworkSpec, append_condition
+from nice_tf.bijectors.layer_holder import LayerHolder
 from nice_tf.bijectors.pixel_mixture import LevelAxis
 from nice_tf.bijectors.pyramid_plan import iter_stages, plan_networks
 

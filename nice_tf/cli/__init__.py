@@ -5,10 +5,10 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from nice_tf import runtime
 from nice_tf.cli.commands import COMMANDS
 from nice_tf.cli.parser import build_parser
-from nice_tf.errors import InputError, SignalInterrupt, TrainingError, use_command_line_syntax
+from nice_tf.core import runtime
+from nice_tf.core.errors import InputError, SignalInterrupt, TrainingError, use_command_line_syntax
 
 _INTERRUPT_MESSAGE = "Stopped."
 

@@ -5,8 +5,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from nice_tf.errors import InputError
-from nice_tf.options import ReadOptions
+from nice_tf.core.errors import InputError
+from nice_tf.core.options import ReadOptions
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 IMAGE_SUFFIXES = (".png", ".npy")

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import nice_tf
-from nice_tf import runtime
 from nice_tf.cli.arguments import (
     IMAGE_SUFFIXES,
     TABLE_SUFFIXES,
@@ -23,8 +22,9 @@ from nice_tf.cli.arguments import (
     validate_output_is_no_input,
     validate_output_suffix,
 )
-from nice_tf.errors import InputError
-from nice_tf.options import ReadOptions, TrainOptions, validate_model_name
+from nice_tf.core import runtime
+from nice_tf.core.errors import InputError
+from nice_tf.core.options import ReadOptions, TrainOptions, validate_model_name
 
 if TYPE_CHECKING:
     from nice_tf.data.schema import Schema
@@ -76,7 +76,7 @@ def _print_next_steps(schema: Schema, run_directory: Path, version_directory: Pa
 def _run_train(arguments: Namespace) -> None:
     options = TrainOptions.from_keywords(collect_options(arguments, TrainOptions))
     runtime.initialize_tensorflow()
-    from nice_tf.workflow import train
+    from nice_tf.workflow.fit import train
 
     result = train(arguments.dataset, options, always_write=True)
     if result.run_directory and not options.quiet:
@@ -174,7 +174,7 @@ def _run_export(arguments: Namespace) -> None:
 
 
 def _run_serve(arguments: Namespace) -> int:
-    from nice_tf.console import log_to_console
+    from nice_tf.core.console import log_to_console
     from nice_tf.serving import launch, model_server
 
     if config_directory := arguments.write_config:

@@ -6,9 +6,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NoReturn
 
-from nice_tf import limits
-from nice_tf.errors import InputError
-from nice_tf.options import (
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError
+from nice_tf.core.options import (
     INPAINTING_METHODS,
     MASK_NAMES,
     ReadOptions,

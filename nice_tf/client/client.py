@@ -10,10 +10,10 @@ from typing import Any, Concatenate
 from nice_tf.client.records import convert_records
 from nice_tf.client.remote_predictor import RemotePredictor
 from nice_tf.client.transport import Transport
+from nice_tf.core.errors import InputError, ServerError
+from nice_tf.core.options import ReadOptions, validate_range
 from nice_tf.data.schema import Schema
 from nice_tf.data.source import Source
-from nice_tf.errors import InputError, ServerError
-from nice_tf.options import ReadOptions, validate_range
 from nice_tf.queries import Queries
 
 _URL_PATTERN = re.compile(

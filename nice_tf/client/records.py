@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import InputError
 from nice_tf.data.column_names import format_list, match_column_names
 from nice_tf.data.raw_values import coerce_dtype, is_numeric
 from nice_tf.data.readers.frames import make_frame
 from nice_tf.data.schema import Column, TableSchema
 from nice_tf.data.value_formats import normalize_name
-from nice_tf.errors import InputError
 
 _EPOCH_UNITS_PER_DAY = {"s": 864e2, "ms": 864e5, "us": 864e8, "ns": 864e11}
 _MIN_EPOCH_MAGNITUDE = 1e8

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nice_tf import limits
 from nice_tf.client.transport import Transport
 from nice_tf.client.wire_values import convert_from_wire, convert_to_wire
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.schema import Column
 from nice_tf.data.source import iter_chunk_slices
-from nice_tf.errors import InputError, format_option
 from nice_tf.storage.model_description import parse_description
 
 type Arrays = dict[str, np.ndarray]

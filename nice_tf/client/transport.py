@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
-from nice_tf.errors import ServerError
+from nice_tf.core.errors import ServerError
 
 _TRANSIENT_STATUS_CODES = (
     HTTPStatus.TOO_MANY_REQUESTS,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import runtime
+from nice_tf.core import runtime
 from nice_tf.data.schema import Batch, Schema
 from nice_tf.data.shuffled_store import ShuffledRowStore
 

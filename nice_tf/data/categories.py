@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.category_lookup import (
     BOOLEAN_WORDS,
     TEXT_MISSING_TOKENS,
@@ -25,7 +26,6 @@ from nice_tf.data.value_formats import (
     normalize_spacing,
     unescape_csv_formula,
 )
-from nice_tf.errors import InputError, format_option
 
 _MAX_TYPO_FRACTION = 0.05
 """A variant that is more frequent than this, relative to the main one, is its own category."""

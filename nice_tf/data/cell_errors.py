@@ -5,7 +5,7 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from nice_tf.errors import InputError
+from nice_tf.core.errors import InputError
 
 
 def raise_cell_error(

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from nice_tf.core.errors import InputError
 from nice_tf.data.value_formats import normalize_name, unescape_csv_formula
-from nice_tf.errors import InputError
 
 
 def format_list(items: Sequence[Any], max_count: int = 12) -> str:

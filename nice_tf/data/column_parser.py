@@ -5,6 +5,8 @@ from typing import NoReturn, Self
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import format_option
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.categories import encode_categories
 from nice_tf.data.cell_errors import raise_cell_error
 from nice_tf.data.date_parser import DateParser
@@ -12,8 +14,6 @@ from nice_tf.data.number_parser import NumberParser
 from nice_tf.data.raw_values import find_nested_values, to_category_strings
 from nice_tf.data.schema import Column
 from nice_tf.data.source import TableSource
-from nice_tf.errors import format_option
-from nice_tf.options import ReadOptions
 
 
 class ColumnParser:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.column_names import format_list, match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import UNKNOWN_CATEGORY, Column
 from nice_tf.data.source import Given
-from nice_tf.errors import InputError, format_option
 
 
 def validate_condition(

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from nice_tf.core.errors import format_option
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.cell_errors import raise_cell_error
 from nice_tf.data.date_formats import (
     ANY_DATE_PATTERN,
@@ -21,8 +23,6 @@ from nice_tf.data.raw_values import coerce_dtype, is_numeric, subsample_rows
 from nice_tf.data.schema import Column
 from nice_tf.data.time_zones import MICROSECONDS_PER_DAY, get_offset_table
 from nice_tf.data.value_formats import normalize_text
-from nice_tf.errors import format_option
-from nice_tf.options import ReadOptions
 
 _PROBE_SIZE = 20
 """A date format that parses none of this many distinct values is not tried on the rest."""

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import format_option
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.cell_errors import raise_cell_error
 from nice_tf.data.raw_values import (
     coerce_dtype,
@@ -17,8 +19,6 @@ from nice_tf.data.raw_values import (
 )
 from nice_tf.data.schema import Column
 from nice_tf.data.value_formats import NUMBER_PATTERNS, convert_to_numbers, normalize_text
-from nice_tf.errors import format_option
-from nice_tf.options import ReadOptions
 
 _DECIMAL_SEPARATORS = {"point": ".", "comma": ",", None: None}
 

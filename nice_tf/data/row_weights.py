@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.limits import MAX_MAGNITUDE
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.column_names import match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.source import FrameFactory, ImageChunk, Source, TableSource
-from nice_tf.errors import InputError, format_option
-from nice_tf.limits import MAX_MAGNITUDE
-from nice_tf.options import ReadOptions
 
 WEIGHT_KEY = "\0weight"
 """The label of the weights in a frame of raw cells. It is in no header."""

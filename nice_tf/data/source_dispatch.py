@@ -8,6 +8,8 @@ from typing import IO, Any
 
 import pandas as pd
 
+from nice_tf.core.errors import InputError
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.readers import (
     arrays,
     delimited,
@@ -21,8 +23,6 @@ from nice_tf.data.readers import (
     workbook,
 )
 from nice_tf.data.source import STANDARD_INPUT, Source
-from nice_tf.errors import InputError
-from nice_tf.options import ReadOptions
 
 _BINARY_READERS = {
     ".npy": arrays.open_npy,

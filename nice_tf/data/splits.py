@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError
 from nice_tf.data.schema import Batch, Schema
 from nice_tf.data.shuffled_store import ShuffledRowStore
 from nice_tf.data.source import Source
-from nice_tf.errors import InputError
 
 type ValidationReader = Callable[[Schema], ShuffledRowStore]
 """Reads the user's validation data, once the training data has given the schema."""

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from nice_tf.core.errors import InputError
+from nice_tf.core.options import TrainOptions
 from nice_tf.data.row_weights import convert_weights, pair_with_weights, read_weight_column
 from nice_tf.data.schema import UNKNOWN_CATEGORY, Batch, Schema
 from nice_tf.data.shuffled_store import ShuffledRowStore, WeightedBatch, shuffle_rows
 from nice_tf.data.source import InputChunk, Source, TableSource
-from nice_tf.errors import InputError
-from nice_tf.options import TrainOptions
 
 _WEIGHTS_DESCRIPTION = "The third item of `validation_data`"
 

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pandas.api import types
 
-from nice_tf.atomic_write import atomic_write
+from nice_tf.core.atomic_write import atomic_write
+from nice_tf.core.errors import InputError
 from nice_tf.data.raw_values import coerce_dtype, find_nested_values
 from nice_tf.data.source import TableSource, make_placeholder_names
 from nice_tf.data.value_formats import escape_csv_formula
-from nice_tf.errors import InputError
 
 
 def write_npy(path: Path, parts: Iterable[Any], row_count: int) -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from nice_tf import limits
-from nice_tf.atomic_write import atomic_write
-from nice_tf.errors import InputError
+from nice_tf.core import limits
+from nice_tf.core.atomic_write import atomic_write
+from nice_tf.core.errors import InputError
 
 _MIN_TILE_SIZE = 48
 _BORDER_GRAY_LEVEL = 128

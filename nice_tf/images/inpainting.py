@@ -11,8 +11,8 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import stateless_random
 from nice_tf.bijectors import CallOptions
+from nice_tf.core import stateless_random
 from nice_tf.data.schema import ImageSchema
 from nice_tf.images.gaussian_prior import build_conditional_mean_fn
 from nice_tf.models.flow_model import FlowModel

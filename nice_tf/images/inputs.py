@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import ReadOptions, TrainOptions
 from nice_tf.data.conditions import parse_given
 from nice_tf.data.readers.arrays import convert_to_array, is_array_like
 from nice_tf.data.schema import Batch, ImageSchema
@@ -12,11 +14,9 @@ from nice_tf.data.shuffled_store import shuffle_rows
 from nice_tf.data.source import Given, ImageChunk, ImageSource, InputChunk, TableSource
 from nice_tf.data.source_dispatch import open_source
 from nice_tf.data.splits import DataSplits, ValidationReader, split_rows, validate_row_count
-from nice_tf.errors import InputError, format_option
 from nice_tf.images.labels import LABEL_NAME, require_labels
 from nice_tf.images.pixels import match_file_depth, reshape_pixels, validate_pixels
 from nice_tf.images.schema_builder import ImageSchemaBuilder
-from nice_tf.options import ReadOptions, TrainOptions
 
 _MAX_VALIDATION_ROW_COUNT = 3000
 """Enough to resolve a quantile of 1%."""

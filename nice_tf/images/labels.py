@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.schema import Column
-from nice_tf.errors import InputError, format_option
 
 LABEL_NAME = "label"
 _MAX_INTEGER_DIGITS = 15  # Exact in float64.

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import MASK_NAMES
 from nice_tf.data.readers.arrays import map_npy
 from nice_tf.data.readers.image_decoding import decode_image
-from nice_tf.errors import InputError, format_option
-from nice_tf.options import MASK_NAMES
 
 
 def _make_named_mask(name: str, image_count: int, height: int, width: int, seed: int) -> np.ndarray:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import bijectors, stateless_random
+from nice_tf import bijectors
 from nice_tf.bijectors import CallOptions
+from nice_tf.core import stateless_random
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.schema import Batch, ImageSchema
 from nice_tf.data.shuffled_store import ShuffledRowStore
 from nice_tf.data.source import iter_chunk_slices
-from nice_tf.errors import InputError, format_option
 from nice_tf.images import typicality
 from nice_tf.images.build_bijectors import build_image_bijectors, estimate_image_cost
 from nice_tf.images.inpainting import Inpainter

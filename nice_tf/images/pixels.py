@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.readers.image_decoding import UINT16_SCALE, resize_pixels
 from nice_tf.data.schema import ImageSchema
-from nice_tf.errors import InputError, format_option
 
 CHANNELS_FIRST_REMEDY = "Pass numpy.moveaxis(images, 1, -1)."
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nice_tf import runtime
+from nice_tf.core import runtime
+from nice_tf.core.options import TrainOptions
 from nice_tf.data.splits import DataSplits
 from nice_tf.images.build_bijectors import estimate_image_cost
 from nice_tf.models.architecture import (
@@ -13,7 +14,6 @@ from nice_tf.models.architecture import (
     Architecture,
     count_squeeze_levels,
 )
-from nice_tf.options import TrainOptions
 from nice_tf.training import presets
 
 _MAX_WHITENING_SIZE = 4096

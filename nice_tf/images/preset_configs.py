@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nice_tf.core.options import TrainOptions
 from nice_tf.data.splits import DataSplits
 from nice_tf.images.build_bijectors import estimate_image_cost
 from nice_tf.images.preset_architectures import is_tiny_dataset
 from nice_tf.models.architecture import Architecture, Cost
-from nice_tf.options import TrainOptions
 from nice_tf.training import presets
 from nice_tf.training.config import DeviceCapabilities, TrainingConfig
 

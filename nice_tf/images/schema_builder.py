@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.categories import append_categories, count_values, encode_categories
 from nice_tf.data.readers.image_decoding import resize_pixels
 from nice_tf.data.schema import Batch, Column, ImageSchema
 from nice_tf.data.shuffled_store import WeightedBatch
 from nice_tf.data.source import ImageChunk
-from nice_tf.errors import InputError, format_option
 from nice_tf.images.labels import LABEL_NAME, normalize_labels, require_labels
 from nice_tf.images.pixels import (
     CHANNELS_FIRST_REMEDY,

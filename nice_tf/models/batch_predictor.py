@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from nice_tf.bijectors import CallOptions
+from nice_tf.core.runtime import ALIGNMENT
+from nice_tf.core.stateless_random import make_row_seeds
 from nice_tf.data.source import iter_chunk_slices
 from nice_tf.models.flow_model import FlowModel, Loss, Scores
-from nice_tf.runtime import ALIGNMENT
-from nice_tf.stateless_random import make_row_seeds
 
 _MAX_ACTIVATIONS_PER_PASS = 2**24
 _MAX_ROWS_PER_PASS = 16_384

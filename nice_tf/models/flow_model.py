@@ -8,12 +8,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import stateless_random
 from nice_tf.bijectors import CallOptions, Coupling, PyramidFlow
 from nice_tf.bijectors.base import NamedWeights
+from nice_tf.core import stateless_random
+from nice_tf.core.errors import InputError
 from nice_tf.data.schema import Batch, Schema
 from nice_tf.data.shuffled_store import ShuffledRowStore
-from nice_tf.errors import InputError
 from nice_tf.models.architecture import Architecture, Cost
 from nice_tf.models.base_distributions import build_standard_distribution
 from nice_tf.models.conditioning import is_known_value

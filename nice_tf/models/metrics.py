@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nice_tf.core.errors import InputError
+from nice_tf.core.stateless_random import make_row_seeds
 from nice_tf.data.schema import Batch, Schema
-from nice_tf.errors import InputError
 from nice_tf.models.batch_predictor import BatchPredictor
-from nice_tf.stateless_random import make_row_seeds
 
 type Metrics = dict[str, Any]
 """The keys are public: `evaluate --json` prints them."""

@@ -9,12 +9,12 @@ from scipy import linalg
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
+from nice_tf.core.stateless_random import make_row_seeds
 from nice_tf.data.schema import Batch, ImageSchema, TableSchema
 from nice_tf.data.splits import DataSplits
 from nice_tf.flow import Flow
 from nice_tf.images.statistics import compute_covariance
 from nice_tf.report.row_selection import select_held_out_rows
-from nice_tf.stateless_random import make_row_seeds
 
 _TEST_ROW_COUNT = 2000
 _DEQUANTIZATION_SEED = 1

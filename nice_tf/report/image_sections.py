@@ -4,6 +4,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from nice_tf.core.options import MASK_NAMES
+from nice_tf.core.stateless_random import make_row_seeds
 from nice_tf.data.schema import Batch, ImageSchema
 from nice_tf.data.shuffled_store import ShuffledRowStore
 from nice_tf.data.source import iter_chunk_slices
@@ -13,11 +15,9 @@ from nice_tf.images.image_grid import make_grid
 from nice_tf.images.masks import resolve_mask
 from nice_tf.images.model import ImageModel
 from nice_tf.models.base_distributions import build_standard_distribution
-from nice_tf.options import MASK_NAMES
 from nice_tf.report.charts import DATA_COLOR, render_chart
 from nice_tf.report.row_selection import select_conditions, select_held_out_rows
 from nice_tf.report.section import EmbeddedImage, Section, embed_image
-from nice_tf.stateless_random import make_row_seeds
 
 _GRID_COLUMN_COUNT = 12
 _HELD_OUT_IMAGE_COUNT = 2000

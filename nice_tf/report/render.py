@@ -5,9 +5,9 @@ from pathlib import Path
 
 import jinja2
 
-from nice_tf.atomic_write import write_text
+from nice_tf.core.atomic_write import write_text
+from nice_tf.core.errors import format_option
 from nice_tf.data.splits import DataSplits
-from nice_tf.errors import format_option
 from nice_tf.flow import Flow
 from nice_tf.report import image_sections, table_sections, training_sections
 from nice_tf.report.section import Section

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from nice_tf.core.errors import format_option
 from nice_tf.data.schema import Batch, TableSchema
 from nice_tf.data.splits import DataSplits
-from nice_tf.errors import format_option
 from nice_tf.flow import Flow
 from nice_tf.report.detection import build_detection_section
 from nice_tf.report.row_selection import select_conditions, select_held_out_rows

@@ -9,9 +9,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from nice_tf.core.runtime import ALIGNMENT
 from nice_tf.models.flow_model import FlowModel
 from nice_tf.models.tracing import Tracer
-from nice_tf.runtime import ALIGNMENT
 
 _MIN_MULTIPLICATIONS_TO_SPLIT, _MAX_MULTIPLICATIONS_TO_SPLIT = 5e5, 4e6
 """With fewer in a row, a second pass costs more than it gains. With more, one fills the cores."""

@@ -5,8 +5,8 @@ import logging
 import shutil
 from pathlib import Path
 
-from nice_tf import runtime
-from nice_tf.errors import InputError, format_option
+from nice_tf.core import runtime
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.serving import model_server
 from nice_tf.serving.versions import list_models
 

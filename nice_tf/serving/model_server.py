@@ -9,9 +9,9 @@ from pathlib import Path
 
 from google.protobuf.text_encoding import CEscape
 
-from nice_tf import limits
-from nice_tf.atomic_write import write_text
-from nice_tf.errors import InputError, format_option
+from nice_tf.core import limits
+from nice_tf.core.atomic_write import write_text
+from nice_tf.core.errors import InputError, format_option
 
 logger = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from nice_tf import runtime
-from nice_tf.atomic_write import TEMPORARY_PREFIX, fsync_file, make_temporary_path
+from nice_tf.core import runtime
+from nice_tf.core.atomic_write import TEMPORARY_PREFIX, fsync_file, make_temporary_path
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import validate_model_name
 from nice_tf.data.schema import Schema
-from nice_tf.errors import InputError, format_option
 from nice_tf.models.architecture import Architecture
 from nice_tf.models.flow_model import FlowModel
-from nice_tf.options import validate_model_name
 from nice_tf.serving.inference_optimization import optimize_for_inference
 from nice_tf.serving.saved_model_session import read_signature_defs
 from nice_tf.serving.signature_specs import (

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from nice_tf.core.stateless_random import fold_in, make_row_seeds
 from nice_tf.models.flow_model import FlowModel
 from nice_tf.serving.signature_specs import Specs, Tensors, build_signature_specs
-from nice_tf.stateless_random import fold_in, make_row_seeds
 from nice_tf.storage.model_description import ModelDescription, format_description
 
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import runtime
+from nice_tf.core import runtime
+from nice_tf.core.stateless_random import make_row_seeds
 from nice_tf.models.flow_model import FlowModel
 from nice_tf.serving.saved_model_session import SavedModelSession
 from nice_tf.serving.signature_specs import SignatureSpecs, decode_column, encode_column
 from nice_tf.serving.signatures import ServingFunctions
-from nice_tf.stateless_random import make_row_seeds
 
 type ArraysBySignature = dict[str, dict[str, np.ndarray]]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from nice_tf.errors import InputError
+from nice_tf.core.errors import InputError
 from nice_tf.models.flow_model import Arrays
 from nice_tf.storage import serializers
 from nice_tf.storage.run_directory import read_model_archive

@@ -4,8 +4,8 @@ import json
 from dataclasses import fields
 from typing import NamedTuple
 
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.schema import Schema
-from nice_tf.options import ReadOptions
 from nice_tf.storage.schema_serializers import deserialize_schema, serialize_schema
 from nice_tf.storage.versioned_files import FORMAT_VERSION, Record, parse_versioned_json
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from nice_tf.atomic_write import TEMPORARY_PREFIX
-from nice_tf.errors import InputError, format_option
+from nice_tf.core.atomic_write import TEMPORARY_PREFIX
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.models.flow_model import Arrays
 from nice_tf.storage.migrations import Document, migrate
 from nice_tf.storage.run_metadata import (

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import filelock
 
-from nice_tf.atomic_write import TEMPORARY_PREFIX
-from nice_tf.errors import InputError, format_option
+from nice_tf.core.atomic_write import TEMPORARY_PREFIX
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.storage.run_directory import LOCK_FILENAME, is_empty_directory
 from nice_tf.storage.run_metadata import METADATA_FILENAME, read_metadata
 

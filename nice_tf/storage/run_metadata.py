@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from nice_tf.core.errors import InputError
 from nice_tf.data.schema import Schema
-from nice_tf.errors import InputError
 from nice_tf.models.architecture import Architecture
 from nice_tf.storage import serializers
 from nice_tf.storage.migrations import Document, migrate

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from nice_tf.atomic_write import atomic_write, write_text
-from nice_tf.errors import InputError
+from nice_tf.core.atomic_write import atomic_write, write_text
+from nice_tf.core.errors import InputError
 
 type Record = dict[str, Any]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import stateless_random
+from nice_tf.core import stateless_random
 from nice_tf.data.schema import TableSchema
 from nice_tf.models.conditioning import is_known_value
 from nice_tf.models.flow_model import FlowModel

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import format_option
+from nice_tf.core.options import TrainOptions
 from nice_tf.data.categories import (
     add_text_categories,
     append_categories,
@@ -21,8 +23,6 @@ from nice_tf.data.raw_values import coerce_dtype, is_numeric, to_category_string
 from nice_tf.data.schema import Column
 from nice_tf.data.time_zones import MICROSECONDS_PER_DAY, get_time_zone_name
 from nice_tf.data.value_formats import MISSING_VALUE_TOKENS, normalize_name
-from nice_tf.errors import format_option
-from nice_tf.options import TrainOptions
 from nice_tf.tabular.kind_inference import has_numeric_categories, infer_kind
 from nice_tf.tabular.quantization import infer_date_grid, infer_quantization_grid
 

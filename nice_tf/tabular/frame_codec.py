@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import InputError
 from nice_tf.data.column_names import format_list, match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.conditions import validate_condition
 from nice_tf.data.date_formats import convert_to_local_times, convert_to_timestamps, format_times
 from nice_tf.data.schema import Batch, Column, TableSchema
 from nice_tf.data.source import TableSource
-from nice_tf.errors import InputError
 
 
 def match_source_columns(schema: TableSchema, source: TableSource) -> list[str]:

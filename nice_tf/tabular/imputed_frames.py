@@ -7,13 +7,13 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import ReadOptions, validate_range
+from nice_tf.core.row_seeds import list_row_seeds
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import Batch, TableSchema
 from nice_tf.data.source import TableSource, iter_chunk_slices
-from nice_tf.errors import InputError, format_option
-from nice_tf.options import ReadOptions, validate_range
-from nice_tf.row_seeds import list_row_seeds
 from nice_tf.tabular.cell_merging import CellMerger
 from nice_tf.tabular.frame_codec import iter_encoded_frames, match_source_columns
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import ReadOptions, TrainOptions
 from nice_tf.data.column_names import match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.conditions import parse_given
@@ -16,8 +18,6 @@ from nice_tf.data.shuffled_store import shuffle_rows
 from nice_tf.data.source import Given, ImageSource, InputChunk, TableSource
 from nice_tf.data.source_dispatch import open_source
 from nice_tf.data.splits import DataSplits, ValidationReader, split_rows, validate_row_count
-from nice_tf.errors import InputError, format_option
-from nice_tf.options import ReadOptions, TrainOptions
 from nice_tf.tabular.frame_codec import describe_column, iter_encoded_frames, to_frame
 from nice_tf.tabular.schema_builder import TableSchemaBuilder
 from nice_tf.tabular.schema_extension import TableSchemaExtender

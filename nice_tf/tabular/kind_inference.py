@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.date_formats import ANY_DATE_PATTERN, COMPACT_DATE_PATTERN
 from nice_tf.data.date_parser import to_date_strings
@@ -18,7 +19,6 @@ from nice_tf.data.raw_values import (
     to_category_strings,
 )
 from nice_tf.data.value_formats import normalize_text
-from nice_tf.errors import InputError, format_option
 
 _IDENTIFIER_NAME_PATTERN = re.compile(
     r"(^|[\W_])(?i:id|uuid|key|index)$|[a-z](Id|ID)$|^Unnamed: 0$"

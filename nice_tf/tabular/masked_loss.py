@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import stateless_random
 from nice_tf.bijectors import CallOptions
+from nice_tf.core import stateless_random
 from nice_tf.tabular.cell_codec import HIDDEN_CLASS, EncodedCells
 from nice_tf.tabular.masked_network import MaskedNetwork
 

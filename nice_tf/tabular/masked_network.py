@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from nice_tf.bijectors import CallOptions, Conditioner, NetworkSpec
 from nice_tf.bijectors.base import NamedWeights
-from nice_tf.bijectors.conditioner import LayerHolder
+from nice_tf.bijectors.layer_holder import LayerHolder
 from nice_tf.tabular.cell_codec import (
     VALUE_FEATURE_COUNT,
     CellCodec,

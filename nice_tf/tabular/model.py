@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import stateless_random
 from nice_tf.bijectors import CallOptions, Scaling
 from nice_tf.bijectors.base import NamedWeights
+from nice_tf.core import stateless_random
 from nice_tf.data.schema import Batch
 from nice_tf.models.base_distributions import build_standard_distribution
 from nice_tf.models.distribution import FlowDistribution

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import ReadOptions
+from nice_tf.core.row_seeds import list_row_seeds
 from nice_tf.data.column_names import match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import TableSchema
 from nice_tf.data.source import TableSource, iter_chunk_slices
-from nice_tf.errors import InputError, format_option
-from nice_tf.options import ReadOptions
-from nice_tf.row_seeds import list_row_seeds
 from nice_tf.tabular.frame_codec import decode_series, iter_encoded_frames
 from nice_tf.tabular.imputed_frames import (
     ImputationPredictor,

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import TrainOptions
 from nice_tf.data.splits import DataSplits
-from nice_tf.errors import InputError, format_option
 from nice_tf.models.architecture import OPTION_FIELDS, Architecture
-from nice_tf.options import TrainOptions
 from nice_tf.tabular.build_model import estimate_table_cost
 from nice_tf.training import presets
 from nice_tf.training.config import DeviceCapabilities, TrainingConfig

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import TrainOptions
 from nice_tf.data.column_names import match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.row_weights import WEIGHT_KEY
 from nice_tf.data.schema import Batch, TableSchema
 from nice_tf.data.shuffled_store import WeightedBatch
 from nice_tf.data.source import CHUNK_VALUE_COUNT, FrameFactory, TableSource
-from nice_tf.errors import InputError, format_option
-from nice_tf.options import TrainOptions
 from nice_tf.tabular.column_inference import ColumnBuilder
 from nice_tf.tabular.frame_codec import validate_conditions
 

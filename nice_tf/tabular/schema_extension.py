@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import TrainOptions
 from nice_tf.data.column_names import format_list
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import Column, TableSchema
 from nice_tf.data.source import TableSource
-from nice_tf.errors import InputError, format_option
-from nice_tf.options import TrainOptions
 from nice_tf.tabular.column_inference import ColumnBuilder
 from nice_tf.tabular.frame_codec import match_source_columns
 from nice_tf.tabular.quantization import infer_quantization_grid

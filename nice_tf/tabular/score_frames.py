@@ -6,12 +6,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.column_names import match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import Batch, TableSchema
 from nice_tf.data.source import TableSource
-from nice_tf.errors import InputError, format_option
-from nice_tf.options import ReadOptions
 from nice_tf.tabular.frame_codec import format_cells, iter_encoded_frames, match_source_columns
 
 

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import stateless_random
 from nice_tf.bijectors import CallOptions, Chain
 from nice_tf.bijectors.base import NamedWeights
+from nice_tf.core import stateless_random
 from nice_tf.data.schema import Column
 from nice_tf.models.architecture import Architecture
 from nice_tf.models.base_distributions import build_base_distribution

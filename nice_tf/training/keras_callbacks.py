@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from nice_tf.errors import InputError, format_option
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.training.callbacks import Callback, StepLogs
 from nice_tf.training.soap_adam import SoapAdam
 from nice_tf.training.state import TrainingState

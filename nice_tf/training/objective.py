@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from nice_tf.core.stateless_random import make_row_seeds
 from nice_tf.data.batches import make_batch_dataset
 from nice_tf.data.schema import Batch
 from nice_tf.data.splits import DataSplits
 from nice_tf.models.batch_predictor import BatchPredictor
 from nice_tf.models.flow_model import Loss
 from nice_tf.models.metrics import EVALUATION_SEED
-from nice_tf.stateless_random import make_row_seeds
 from nice_tf.training.config import TrainingConfig
 from nice_tf.training.train_step import LossFn
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from nice_tf import limits
-from nice_tf.errors import InputError, format_option
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import TrainOptions
 from nice_tf.models.architecture import Cost
-from nice_tf.options import TrainOptions
 from nice_tf.training.config import OPTION_FIELDS, DeviceCapabilities, TrainingConfig
 
 MAX_STEPS = 2**31 - 1

@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 from tqdm import tqdm
 
-from nice_tf.atomic_write import write_text
+from nice_tf.core.atomic_write import write_text
 from nice_tf.models.metrics import Metrics, format_primary_metric
 from nice_tf.training.callbacks import Callback, StepLogs
 from nice_tf.training.state import TrainingState

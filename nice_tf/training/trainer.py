@@ -10,16 +10,16 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from nice_tf import runtime
-from nice_tf.errors import SignalInterrupt, TrainingError
+from nice_tf.core import runtime
+from nice_tf.core.errors import SignalInterrupt, TrainingError
+from nice_tf.core.signals import defer_signals
 from nice_tf.models.flow_model import Arrays, Loss
-from nice_tf.signals import defer_signals
 from nice_tf.training import lr_schedule
 from nice_tf.training.callbacks import Callback, StepLogs
-from nice_tf.training.distribution_context import DistributionContext
 from nice_tf.training.objective import Objective
 from nice_tf.training.soap_adam import SoapAdam
 from nice_tf.training.state import Snapshot, TrainingState
+from nice_tf.training.strategy_context import StrategyContext
 from nice_tf.training.train_step import CompiledTrainStep
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Trainer:
         self,
         objective: Objective,
         optimizer: SoapAdam,
-        context: DistributionContext,
+        context: StrategyContext,
         *,
         seed: int = 0,
         callbacks: Sequence[Callback] = (),

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from nice_tf import cli, runtime
+from nice_tf import cli
+from nice_tf.core import runtime
 from tests.support import ROOT, TINY_FLAGS
 
 

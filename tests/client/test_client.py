@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from nice_tf import Client, InputError, ServerError, limits
+from nice_tf import Client, InputError, ServerError
 from nice_tf.client.transport import Transport
+from nice_tf.core import limits
 from tests.support import DIGITS, ROOT, add_missing_values, make_shop_table, start_dev_server
 
 ROWS = add_missing_values(make_shop_table(20, seed=5), 0.1).assign(id=range(20))

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.options import ReadOptions, TrainOptions
 from nice_tf.data.source_dispatch import open_source
 from nice_tf.images import inputs as image_inputs
-from nice_tf.options import ReadOptions, TrainOptions
 from nice_tf.tabular import inputs as table_inputs
 from tests.support import encode_idx
 

@@ -1,7 +1,7 @@
 import pytest
 
 from nice_tf import InputError
-from nice_tf.errors import use_command_line_syntax
+from nice_tf.core.errors import use_command_line_syntax
 from tests.data.samples import CLEAN_CSV, read_csv_text
 
 AMBIGUOUS_NUMBERS_CSV = "a;b\n" + "1;1,200\n2;3,400\n" * 4

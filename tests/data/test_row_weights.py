@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nice_tf.core.errors import InputError
+from nice_tf.core.options import TrainOptions
 from nice_tf.data import shuffled_store
 from nice_tf.data.batches import make_batch_dataset
 from nice_tf.data.schema import Column, TableSchema
 from nice_tf.data.shuffled_store import WeightedBatch, shuffle_rows
-from nice_tf.errors import InputError
 from nice_tf.modality import read_training_data
-from nice_tf.options import TrainOptions
 from tests.support import DIGITS, LABELS
 
 FRAME = pd.DataFrame({"a": np.arange(100) / 4, "b": ["x", "y"] * 50, "w": np.arange(100.0) % 5})

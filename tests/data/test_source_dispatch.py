@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from nice_tf import InputError
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.source_dispatch import open_source
-from nice_tf.options import ReadOptions
 from tests.data.samples import (
     CLEAN_CSV,
     PIXEL_LABELS,
@@ -76,7 +76,7 @@ def test_open_source_rejects_gzip_file_that_is_truncated_or_too_large(monkeypatc
     with pytest.raises(InputError, match="not a valid gzip file"):
         read_splits("a.csv.gz")
     Path("a.csv.gz").write_bytes(gzip.compress(CLEAN_CSV.encode() * 5000))
-    monkeypatch.setattr(f"nice_tf.limits.{limit}", 5 * len(CLEAN_CSV))
+    monkeypatch.setattr(f"nice_tf.core.limits.{limit}", 5 * len(CLEAN_CSV))
     with pytest.raises(InputError, match="unpacks to over"):
         read_splits("a.csv.gz")
 

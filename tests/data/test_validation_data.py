@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from nice_tf.errors import InputError
+from nice_tf.core.errors import InputError
+from nice_tf.core.options import TrainOptions
 from nice_tf.modality import read_training_data
-from nice_tf.options import TrainOptions
 from tests.support import DIGITS, LABELS, make_shop_table
 
 TRAIN, VALIDATION = make_shop_table(100), make_shop_table(30, seed=1)

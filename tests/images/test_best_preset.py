@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import nice_tf
+from nice_tf.core.options import TrainOptions
 from nice_tf.images.preset_architectures import choose_architecture
 from nice_tf.modality import read_training_data
-from nice_tf.options import TrainOptions
 from tests.support import DIGITS, make_color_patches
 
 
@@ -32,7 +32,7 @@ def test_best_preset_inpaints_and_reports(best_run):
 
 @pytest.mark.parametrize(("has_gpu", "expected_units"), [(False, 32), (True, 96)])
 def test_best_preset_is_larger_on_gpu(monkeypatch, has_gpu, expected_units):
-    monkeypatch.setattr("nice_tf.runtime.has_gpu", lambda: has_gpu)
+    monkeypatch.setattr("nice_tf.core.runtime.has_gpu", lambda: has_gpu)
     options = TrainOptions(preset="best")
     splits = read_training_data(np.full((7000, 16, 16), 99, np.uint8), options)
     assert choose_architecture(splits, options).hidden_units == expected_units

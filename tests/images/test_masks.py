@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from nice_tf import InputError
+from nice_tf.core.options import MASK_NAMES
 from nice_tf.images.masks import resolve_mask
-from nice_tf.options import MASK_NAMES
 
 SHAPE = (50, 8, 8, 3)
 

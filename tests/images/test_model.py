@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from nice_tf.core.options import TrainOptions
 from nice_tf.images.preset_architectures import choose_architecture
 from nice_tf.modality import read_training_data
 from nice_tf.models.batch_predictor import BatchPredictor
-from nice_tf.options import TrainOptions
 from tests.models.samples import build_untrained_model, compute_log_prob
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nice_tf.errors import InputError
+from nice_tf.core.errors import InputError
 from tests.support import DIGITS, LABELS
 from tests.tabular.test_warm_start import resolve, start_from
 

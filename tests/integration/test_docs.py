@@ -43,6 +43,7 @@ def matches_documented(response, expected):
     )
 
 
+@pytest.mark.extended
 def test_code_blocks_run_and_give_documented_responses(run_cli):
     for name in ("serve_config", "export"):
         shutil.copytree(

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import nice_tf
-from nice_tf.errors import SignalInterrupt
+from nice_tf.core.errors import SignalInterrupt
 from nice_tf.training.callbacks import Callback
 from tests.support import (
     DIGITS,

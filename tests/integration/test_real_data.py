@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 
 import nice_tf
+from nice_tf.core.options import TrainOptions
 from nice_tf.data.readers.idx import read_idx_array
 from nice_tf.modality import read_training_data
-from nice_tf.options import TrainOptions
 
 
 def test_mnist_export_exceeds_published_likelihood(real_data):

@@ -28,7 +28,8 @@ OPTIONS = {"max_iter": 3000, "batch_size": 16, **TINY_OPTIONS}
 TRAINING_SCRIPT = f"""
 import nice_tf, time
 nice_tf.fit  # Starts TensorFlow quietly.
-from nice_tf import atomic_write, flow
+from nice_tf.core import atomic_write
+from nice_tf import flow
 from nice_tf.training import callbacks, trainer
 trainer.CHECKPOINT_INTERVAL_SECONDS = 0
 def announce_phase(owner, name, phase):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from nice_tf.core.options import TrainOptions
 from nice_tf.modality import MODALITIES, read_training_data
 from nice_tf.models.batch_predictor import BatchPredictor
-from nice_tf.options import TrainOptions
 
 
 def build_untrained_model(data, weight_stddev=0.0, **keywords):

@@ -7,10 +7,10 @@ import tensorflow_probability as tfp
 
 import nice_tf
 from nice_tf.bijectors import CallOptions
+from nice_tf.core.stateless_random import make_row_seeds
 from nice_tf.models.distribution import FlowDistribution
 from nice_tf.serving.inference_optimization import optimize_for_inference
 from nice_tf.serving.signatures import ServingFunctions
-from nice_tf.stateless_random import make_row_seeds
 from tests.models.samples import build_untrained_model, compute_log_prob
 from tests.support import DIGITS, RUN_NAMES
 

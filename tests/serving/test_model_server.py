@@ -7,7 +7,7 @@ import yaml
 from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
-from nice_tf import limits
+from nice_tf.core import limits
 from nice_tf.serving import model_server
 from tests.support import ROOT
 

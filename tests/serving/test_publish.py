@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from nice_tf.errors import InputError
+from nice_tf.core.errors import InputError
 from nice_tf.images.model import build_model
 from nice_tf.serving.publish import validate_compatibility
 from tests.support import ROOT

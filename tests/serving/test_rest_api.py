@@ -24,7 +24,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import nice_tf
-from nice_tf import limits
+from nice_tf.core import limits
 from tests.support import DIGITS, ROOT, start_dev_server, train_run
 
 MODEL_SERVER_URL = os.environ.get("NICE_TF_SERVING_URL")

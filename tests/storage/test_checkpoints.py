@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import nice_tf
-from nice_tf.errors import SignalInterrupt
+from nice_tf.core.errors import SignalInterrupt
 from nice_tf.storage.versioned_files import FORMAT_VERSION
 from nice_tf.training.callbacks import Callback
 from tests.support import (
@@ -76,7 +76,7 @@ def test_full_disk_keeps_last_checkpoint(uninterrupted_flow, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("nice_tf.atomic_write.fsync_file", fail_third_checkpoint)
+        patch.setattr("nice_tf.core.atomic_write.fsync_file", fail_third_checkpoint)
         with pytest.raises(nice_tf.TrainingError, match=r"No space left.*\n.*last good checkpoint"):
             nice_tf.fit("digits", out="run", max_iter=300, **TINY_OPTIONS)
     assert sorted(os.listdir("run/checkpoints")) == ["000001.npz", "000002.npz"]

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from nice_tf.errors import InputError
-from nice_tf.initialization import build_initial_flow
-from nice_tf.options import TrainOptions
-from nice_tf.run_resolution import InMemoryInputs, resolve_run
-from nice_tf.training.distribution_context import DistributionContext
+from nice_tf.core.errors import InputError
+from nice_tf.core.options import TrainOptions
+from nice_tf.training.strategy_context import StrategyContext
+from nice_tf.workflow.initialization import build_initial_flow
+from nice_tf.workflow.run_resolution import InMemoryInputs, resolve_run
 from tests.support import make_shop_table
 
 ROWS = make_shop_table(2000, seed=3)
@@ -19,7 +19,7 @@ def resolve(base, frame, **options):
 
 
 def start_from(base, frame):
-    return build_initial_flow(resolve(base, frame), None, DistributionContext())
+    return build_initial_flow(resolve(base, frame), None, StrategyContext())
 
 
 def test_schema_keeps_order_and_indices_and_follows_new_ranges(table_run):

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.ours import build_classic_training
-from nice_tf import runtime
+from nice_tf.core import runtime
 from nice_tf.training.bfloat16_matmul import matmul_bfloat16
 
 

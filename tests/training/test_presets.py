@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.ours import build_training
+from nice_tf.core.options import TrainOptions
 from nice_tf.modality import MODALITIES, read_training_data
-from nice_tf.options import TrainOptions
 from nice_tf.training.config import DeviceCapabilities
 from tests.support import DIGITS, TINY_OPTIONS, make_shop_table
 

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nice_tf.errors import SignalInterrupt, TrainingError
+from nice_tf.core.errors import SignalInterrupt, TrainingError
 from nice_tf.models.flow_model import Loss
 from nice_tf.training.callbacks import Callback
 from nice_tf.training.config import TrainingConfig
-from nice_tf.training.distribution_context import DistributionContext
 from nice_tf.training.objective import Objective
 from nice_tf.training.soap_adam import SoapAdam
+from nice_tf.training.strategy_context import StrategyContext
 from nice_tf.training.trainer import Trainer
 
 CONFIG = TrainingConfig(max_steps=100, batch_size=4, lr=0.05, validation_interval=10, use_xla=False)
@@ -58,7 +58,7 @@ def build_trainer(validation_target=3.0):
         event_size=1,
     )
     optimizer = SoapAdam([{"weight": weight}], CONFIG)
-    return Trainer(objective, optimizer, DistributionContext(), callbacks=[recorder]), recorder
+    return Trainer(objective, optimizer, StrategyContext(), callbacks=[recorder]), recorder
 
 
 def test_train_calls_hooks_in_order_and_keeps_best_weights():

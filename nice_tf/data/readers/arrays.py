@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError
 from nice_tf.data.source import (
     IMAGE_CHUNK_VALUE_COUNT,
     ImageChunk,
@@ -24,7 +25,6 @@ from nice_tf.data.source import (
     make_placeholder_names,
     make_row_index,
 )
-from nice_tf.errors import InputError
 
 _TRAIN_KEYS = ("x_train", "train_images", "train", "x", "images", "data", "arr_0")
 _TRAIN_LABEL_KEYS = ("y_train", "train_labels", "y", "labels", "label", "target")

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from nice_tf.core.errors import InputError
 from nice_tf.data.readers.table_layout import SAMPLE_RECORD_COUNT, Record
 from nice_tf.data.readers.text_files import TextFile
-from nice_tf.errors import InputError
 
 _SEPARATORS = "\t;|,"  # A tie goes to the first, which is least likely to be part of a value.
 _MAX_SAMPLE_FIELD_COUNT = 2**20

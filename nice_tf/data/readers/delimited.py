@@ -6,13 +6,13 @@ from itertools import islice
 
 import pandas as pd
 
+from nice_tf.core.errors import InputError
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.readers.csv_records import detect_separator, iter_records, read_first_records
 from nice_tf.data.readers.table_layout import Record, TableLayout, count_nonempty, detect_layout
 from nice_tf.data.readers.text_files import TextFile
 from nice_tf.data.readers.totals_row import resolve_totals_row
 from nice_tf.data.source import CHUNK_VALUE_COUNT, TableSource
-from nice_tf.errors import InputError
-from nice_tf.options import ReadOptions
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".data"}
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError
 from nice_tf.data.readers.arrays import make_image_chunk_factory
 from nice_tf.data.source import ImageChunkFactory, ImageSource
-from nice_tf.errors import InputError
 
 _IMAGE_FILE_PATTERN = re.compile(r"idx[34][-._]ubyte(\.gz)?$", re.IGNORECASE)
 _LABEL_FILE_PATTERN = re.compile(r"idx1[-._]ubyte(\.gz)?$", re.IGNORECASE)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
-from nice_tf import limits
-from nice_tf.errors import InputError, format_option
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP")
 _TRANSPOSED_ORIENTATIONS = (5, 6, 7, 8)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.readers.image_decoding import (
     UINT16_SCALE,
     ImageInfo,
@@ -19,7 +20,6 @@ from nice_tf.data.source import (
     ImageSource,
     iter_chunk_slices,
 )
-from nice_tf.errors import InputError, format_option
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
 _SPLIT_NAMES = {"train", "test", "val", "valid", "validation"}

@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError
 from nice_tf.data.readers.frames import make_frame
 from nice_tf.data.readers.text_files import TextFile
 from nice_tf.data.source import CHUNK_VALUE_COUNT, TableSource
-from nice_tf.errors import InputError
 
 SUFFIXES = {".jsonl", ".ndjson"}
 

@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nice_tf.core.errors import InputError
 from nice_tf.data.column_names import format_list
 from nice_tf.data.source import CHUNK_VALUE_COUNT, TableSource, make_row_index
-from nice_tf.errors import InputError
 
 SUFFIXES = {".parquet", ".pq"}
 _PANDAS_INDEX_PREFIX = "__index_level_"

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.source import make_placeholder_names
 from nice_tf.data.value_formats import MISSING_VALUE_TOKENS, is_number_or_date, normalize_name
-from nice_tf.errors import InputError, format_option
-from nice_tf.options import ReadOptions
 
 SAMPLE_RECORD_COUNT = 200
 """How many leading records suffice to detect a layout."""

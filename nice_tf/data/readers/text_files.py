@@ -13,9 +13,9 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
 
-from nice_tf import limits
-from nice_tf.errors import InputError, format_option
-from nice_tf.options import ReadOptions
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import ReadOptions
 
 GZIP_SUFFIX = ".gz"
 _BLOCK_SIZE = 2**20

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from nice_tf.core.errors import InputError
 from nice_tf.data.source import (
     ImageChunk,
     ImageSource,
@@ -16,7 +17,6 @@ from nice_tf.data.source import (
     make_placeholder_names,
     make_row_index,
 )
-from nice_tf.errors import InputError
 
 CHUNK_SIZE = 2048
 

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.readers.tf_dataset import (
     CHUNK_SIZE,
     BatchFactory,
@@ -22,7 +23,6 @@ from nice_tf.data.readers.tf_dataset import (
     iter_image_chunks,
 )
 from nice_tf.data.source import IMAGE_CHUNK_VALUE_COUNT, ImageSource, Source, TableSource
-from nice_tf.errors import InputError, format_option
 
 _NAME_PATTERN = re.compile(r"(?P<dataset>[a-z][a-z0-9_]*)(?:/(?P<config>[\w.=-]+))?")
 _CONNECT_TIMEOUT_SECONDS = 4

@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.column_names import format_list
 from nice_tf.data.value_formats import convert_to_numbers, is_number_or_date, normalize_text
-from nice_tf.errors import InputError, format_option
-from nice_tf.options import ReadOptions
 
 _LABEL_PATTERN = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt", re.IGNORECASE)
 _MAX_SUMMED_ROW_COUNT = 50_000

@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from nice_tf import limits
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.column_names import format_list
 from nice_tf.data.readers.table_layout import (
     SAMPLE_RECORD_COUNT,
@@ -18,8 +20,6 @@ from nice_tf.data.readers.table_layout import (
 from nice_tf.data.readers.totals_row import resolve_totals_row
 from nice_tf.data.readers.workbook_cells import Row, iter_rows, open_workbook_file, read_rows
 from nice_tf.data.source import TableSource, iter_chunk_slices
-from nice_tf.errors import InputError, format_option
-from nice_tf.options import ReadOptions
 
 SUFFIXES = {".xlsx", ".xlsm"}
 

@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from nice_tf import limits
-from nice_tf.errors import InputError
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError
 
 Row = tuple[int, list[Any]]
 """A row's 1-based number, and its values up to the last one that is not None."""

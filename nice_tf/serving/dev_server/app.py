@@ -13,13 +13,13 @@ import waitress
 from google.protobuf import json_format
 from waitress import wasyncore
 
-from nice_tf import limits
-from nice_tf.errors import InputError, format_option
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.signals import defer_signals
 from nice_tf.serving.dev_server import json_codec
 from nice_tf.serving.dev_server.json_codec import RestError
 from nice_tf.serving.dev_server.version_watcher import LoadedModelState, VersionWatcher
 from nice_tf.serving.saved_model_session import SavedModelSession
-from nice_tf.signals import defer_signals
 
 logger = logging.getLogger(__name__)
 

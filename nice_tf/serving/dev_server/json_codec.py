@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 
-from nice_tf import limits
+from nice_tf.core import limits
 
 _JSON_TYPES_BY_DTYPE_KIND: dict[str, set[type]] = {
     "f": {int, float},

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import stateless_random
 from nice_tf.bijectors import CallOptions, Chain, MarginalGaussianization
 from nice_tf.bijectors.base import NamedWeights
+from nice_tf.core import stateless_random
+from nice_tf.core.errors import InputError
 from nice_tf.data.schema import TableSchema
-from nice_tf.errors import InputError
 from nice_tf.models.architecture import Architecture, estimate_cost
 from nice_tf.models.base_distributions import build_base_distribution
 from nice_tf.models.build_bijectors import build_coupling_stack

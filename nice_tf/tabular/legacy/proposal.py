@@ -4,8 +4,8 @@ import math
 
 import tensorflow as tf
 
-from nice_tf import stateless_random
 from nice_tf.bijectors.base import NamedWeights
+from nice_tf.core import stateless_random
 
 
 class GaussianMixtureProposal:

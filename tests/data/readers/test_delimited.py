@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from nice_tf import InputError
-from nice_tf.errors import use_command_line_syntax
+from nice_tf.core.errors import use_command_line_syntax
 from tests.data.samples import CLEAN_CSV, CLEAN_ROWS, count_rows, read_csv_text, read_splits
 
 

@@ -8,9 +8,9 @@ import tensorflow as tf
 from PIL import ExifTags, Image
 
 from nice_tf import InputError
+from nice_tf.core.errors import use_command_line_syntax
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.source_dispatch import open_source
-from nice_tf.errors import use_command_line_syntax
-from nice_tf.options import ReadOptions
 from nice_tf.storage.run_metadata import read_metadata
 from tests.data.samples import PIXELS, encode_rows, read_splits, save_image
 from tests.support import ROOT

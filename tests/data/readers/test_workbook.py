@@ -1,7 +1,8 @@
 import openpyxl
 import pytest
 
-from nice_tf import InputError, limits
+from nice_tf import InputError
+from nice_tf.core import limits
 from tests.data.samples import count_rows, encode_rows, read_columns, read_splits
 
 

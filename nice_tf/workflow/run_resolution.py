@@ -4,17 +4,17 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nice_tf import base_run
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import TrainOptions
 from nice_tf.data.source import STANDARD_INPUT
 from nice_tf.data.splits import DataSplits, derive_model_name
-from nice_tf.errors import InputError, format_option
 from nice_tf.flow import Flow
 from nice_tf.modality import MODALITIES, read_training_data
-from nice_tf.options import TrainOptions
 from nice_tf.storage import run_lock
 from nice_tf.storage.checkpoints import Checkpoint, read_checkpoint
 from nice_tf.storage.run_directory import WEIGHTS_FILENAME, is_empty_directory, load_run
 from nice_tf.storage.run_metadata import RunMetadata, read_metadata
+from nice_tf.workflow import base_run
 
 _TRANSIENT_OPTIONS = ("out", "resume", "force", "quiet")
 _PATH_OPTIONS = ("validation", "init_from")

@@ -4,13 +4,13 @@ import logging
 
 import numpy as np
 
-from nice_tf.errors import InputError, format_option
+from nice_tf.core.errors import InputError, format_option
 from nice_tf.flow import Flow
 from nice_tf.modality import MODALITIES
 from nice_tf.models.flow_model import Arrays, FlowModel
-from nice_tf.run_resolution import ResolvedRun
 from nice_tf.storage.checkpoints import Checkpoint
-from nice_tf.training.distribution_context import DistributionContext
+from nice_tf.training.strategy_context import StrategyContext
+from nice_tf.workflow.run_resolution import ResolvedRun
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def _assign_matching_groups(model: FlowModel, weights: Arrays) -> float:
 
 
 def build_initial_flow(
-    run: ResolvedRun, checkpoint: Checkpoint | None, context: DistributionContext
+    run: ResolvedRun, checkpoint: Checkpoint | None, context: StrategyContext
 ) -> Flow:
     """Return the flow of `checkpoint`; without one, a new flow with any weights of `run.base`."""
     splits, architecture = run.splits, run.metadata.architecture

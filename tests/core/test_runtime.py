@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from nice_tf import runtime
+from nice_tf.core import runtime
 
 LOADING_SCRIPT = """
 import ctypes, gc, json, sys
@@ -28,7 +28,7 @@ import nice_tf
 flow = nice_tf.load(sys.argv[1])
 flow.log_prob(flow.sample(2))
 report |= {"after": get_process_settings(), "modules": list(sys.modules)}
-nice_tf.runtime.configure_malloc()
+nice_tf.core.runtime.configure_malloc()
 print(json.dumps(report | {"configured": get_process_settings()}))
 """
 

@@ -15,22 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import runtime
-from nice_tf.console import log_to_console
-from nice_tf.errors import InputError, SignalInterrupt, TrainingError, format_option
-from nice_tf.finalization import finalize_flow
+from nice_tf.core import runtime
+from nice_tf.core.console import log_to_console
+from nice_tf.core.errors import InputError, SignalInterrupt, TrainingError, format_option
+from nice_tf.core.options import TrainOptions
 from nice_tf.flow import Flow, build_flow
-from nice_tf.initialization import build_initial_flow
 from nice_tf.modality import MODALITIES
 from nice_tf.models import metrics
-from nice_tf.options import TrainOptions
-from nice_tf.run_resolution import (
-    InMemoryInputs,
-    ResolvedRun,
-    find_run_to_resume,
-    read_resume_checkpoint,
-    resolve_run,
-)
 from nice_tf.serving.publish import validate_compatibility
 from nice_tf.storage import serializers
 from nice_tf.storage.checkpoints import Checkpoint, CheckpointWriter
@@ -44,13 +35,22 @@ from nice_tf.storage.run_metadata import (
 )
 from nice_tf.training.callbacks import Callback
 from nice_tf.training.config import TrainingConfig
-from nice_tf.training.distribution_context import DistributionContext
 from nice_tf.training.keras_callbacks import adapt_callbacks, validate_callbacks
 from nice_tf.training.objective import build_objective
 from nice_tf.training.progress import MetricsWriter, ProgressLogger
 from nice_tf.training.soap_adam import SoapAdam
 from nice_tf.training.state import Snapshot, TrainingState
+from nice_tf.training.strategy_context import StrategyContext
 from nice_tf.training.trainer import Trainer
+from nice_tf.workflow.finalization import finalize_flow
+from nice_tf.workflow.initialization import build_initial_flow
+from nice_tf.workflow.run_resolution import (
+    InMemoryInputs,
+    ResolvedRun,
+    find_run_to_resume,
+    read_resume_checkpoint,
+    resolve_run,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -61,20 +61,22 @@ class TrainingResult(NamedTuple):
     export_directory: Path | None
 
 
-def _broadcast_config(run: ResolvedRun, context: DistributionContext) -> TrainingConfig:
+def _broadcast_config(run: ResolvedRun, context: StrategyContext) -> TrainingConfig:
     """Return the chief's settings, since the workers' hardware may differ."""
     config = MODALITIES[run.splits.schema.kind].choose_training_config(
         run.splits, run.metadata.architecture, run.options, context.device
     )
-    own = [run.metadata.fingerprint, serialize_definition(run.metadata), run.options.seed]
-    chiefs, record = context.broadcast_json([own, serializers.TRAINING_CONFIG.serialize(config)])
-    if context.all_reduce_sum(np.array([float(chiefs != own)]))[0]:
+    identity = [run.metadata.fingerprint, serialize_definition(run.metadata), run.options.seed]
+    chief_identity, record = context.broadcast_json(
+        [identity, serializers.TRAINING_CONFIG.serialize(config)]
+    )
+    if context.all_reduce_sum(np.array([float(chief_identity != identity)]))[0]:
         raise InputError("The workers differ in their data or options. Start them all alike.")
     return serializers.TRAINING_CONFIG.deserialize(record)
 
 
 def _broadcast_checkpoint(
-    checkpoint: Checkpoint | None, context: DistributionContext
+    checkpoint: Checkpoint | None, context: StrategyContext
 ) -> Checkpoint | None:
     state = context.broadcast_json(
         checkpoint and serializers.TRAINING_STATE.serialize(checkpoint.snapshot.state)
@@ -96,7 +98,7 @@ def _prepare_export_directory(run: ResolvedRun) -> Path:
 
 
 def _log_summary(
-    run: ResolvedRun, flow: Flow, config: TrainingConfig, context: DistributionContext
+    run: ResolvedRun, flow: Flow, config: TrainingConfig, context: StrategyContext
 ) -> None:
     splits, architecture = run.splits, run.metadata.architecture
     examples, details = MODALITIES[splits.schema.kind].describe_schema(splits.schema)
@@ -140,7 +142,7 @@ def _run_trainer(
     run: ResolvedRun,
     flow: Flow,
     config: TrainingConfig,
-    context: DistributionContext,
+    context: StrategyContext,
     checkpoint: Checkpoint | None,
     callbacks: Sequence[Any],
 ) -> TrainingState:
@@ -219,7 +221,7 @@ def train(
     """
     validate_callbacks(callbacks)
     runtime.configure_malloc()
-    context = DistributionContext(strategy)
+    context = StrategyContext(strategy)
     with ExitStack() as stack:
         stack.enter_context(runtime.skip_collecting_existing_objects())
         stack.enter_context(log_to_console(options.quiet or not context.is_chief))

@@ -8,9 +8,9 @@ from nice_tf.data.splits import DataSplits
 from nice_tf.flow import Flow
 from nice_tf.models import metrics
 from nice_tf.models.comparison import compare_models, format_comparison
-from nice_tf.run_resolution import ResolvedRun
 from nice_tf.training.config import TrainingConfig
 from nice_tf.training.state import TrainingState
+from nice_tf.workflow.run_resolution import ResolvedRun
 
 logger = logging.getLogger(__name__)
 

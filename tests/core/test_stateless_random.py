@@ -2,7 +2,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import stats
 
-from nice_tf.stateless_random import sample_uniform
+from nice_tf.core.stateless_random import sample_uniform
 
 
 def test_sample_uniform_is_independent_by_row_and_equal_under_xla():

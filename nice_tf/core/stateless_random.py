@@ -8,7 +8,7 @@ of seeds takes one vectorized pass, with the same result on every device and run
 import numpy as np
 import tensorflow as tf
 
-from nice_tf.row_seeds import ROW_STRIDE
+from nice_tf.core.row_seeds import ROW_STRIDE
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 

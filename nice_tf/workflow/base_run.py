@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from nice_tf.errors import InputError, format_option
+from nice_tf.core.errors import InputError, format_option
+from nice_tf.core.options import TrainOptions
 from nice_tf.flow import Flow, load
 from nice_tf.models.architecture import OPTION_FIELDS
-from nice_tf.options import TrainOptions
 from nice_tf.storage.run_metadata import RunMetadata
 
 _INHERITED_OPTIONS = (

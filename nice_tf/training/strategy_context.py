@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nice_tf import runtime
-from nice_tf.errors import InputError
+from nice_tf.core import runtime
+from nice_tf.core.errors import InputError
 from nice_tf.models.flow_model import Arrays
 from nice_tf.training.config import DeviceCapabilities
 
@@ -24,7 +24,7 @@ def _choose_strategy() -> tf.distribute.Strategy:
     return tf.distribute.get_strategy()
 
 
-class DistributionContext:
+class StrategyContext:
     """A strategy and its collective operations. Every worker must make the same calls.
 
     Only the chief reads or writes the run directory, and it broadcasts what the others need.

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from nice_tf import limits
-from nice_tf.errors import InputError, format_option
+from nice_tf.core import limits
+from nice_tf.core.errors import InputError, format_option
 
 COLUMN_KINDS = ("continuous", "whole", "category", "date")
 MASK_NAMES = (

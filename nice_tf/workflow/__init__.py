@@ -1,0 +1,1 @@
+"""`fit`: resolve the run, initialize the model, train it and finalize it."""
