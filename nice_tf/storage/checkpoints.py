@@ -7,12 +7,16 @@ from typing import NamedTuple
 
 from nice_tf.core.errors import InputError
 from nice_tf.models.flow_model import Arrays
-from nice_tf.storage import serializers
 from nice_tf.storage.run_directory import read_model_archive
-from nice_tf.storage.run_metadata import RunMetadata, report_damage, serialize_definition
-from nice_tf.storage.versioned_files import DamagedArchiveError, write_archive
+from nice_tf.storage.run_metadata import RunMetadata, serialize_definition
+from nice_tf.storage.serialization import deserialize, serialize
+from nice_tf.storage.versioned_files import (
+    DamagedArchiveError,
+    translate_decode_errors,
+    write_archive,
+)
 from nice_tf.training.callbacks import Callback
-from nice_tf.training.state import Snapshot
+from nice_tf.training.state import Snapshot, TrainingState
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +47,7 @@ class CheckpointWriter(Callback):
         previous_paths = _list_newest_first(self.run_directory)
         index = int(previous_paths[0].stem) + 1 if previous_paths else 1
         header = serialize_definition(self.metadata)
-        header["state"] = serializers.TRAINING_STATE.serialize(snapshot.state)
+        header["state"] = serialize(snapshot.state)
         sections = {
             "statistics": self.statistics,
             "model": snapshot.weights,
@@ -72,8 +76,8 @@ def read_checkpoint(run_directory: Path, metadata: RunMetadata) -> Checkpoint | 
         for damaged_path in paths[:index]:
             logger.warning(f"{damaged_path} is damaged, so training resumes from {path.name}.")
             damaged_path.replace(damaged_path.with_suffix(".damaged"))
-        with report_damage(path):
-            state = serializers.TRAINING_STATE.deserialize(document.record["state"])
+        with translate_decode_errors(path):
+            state = deserialize(document.record["state"], TrainingState)
             arrays = (document.sections[name] for name in ("model", "best", "optimizer"))
             return Checkpoint(document.statistics, Snapshot(state, *arrays))
     if paths:

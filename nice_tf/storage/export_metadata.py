@@ -4,8 +4,14 @@ from importlib import metadata as package_metadata
 from pathlib import Path
 
 from nice_tf.storage.migrations import Document, migrate
-from nice_tf.storage.run_metadata import RunMetadata, report_damage, serialize_metadata
-from nice_tf.storage.versioned_files import Record, read_versioned_json, write_versioned_json
+from nice_tf.storage.run_metadata import RunMetadata
+from nice_tf.storage.serialization import serialize
+from nice_tf.storage.versioned_files import (
+    Record,
+    read_versioned_json,
+    translate_decode_errors,
+    write_versioned_json,
+)
 
 EXTRA_DIRECTORY = "assets.extra"
 _FILENAME = "model.json"
@@ -14,15 +20,15 @@ _PUBLISHED_KEYS = ("schema", "architecture", "training_config", "metrics")
 
 
 def write_export_metadata(
-    version_directory: Path, metadata: RunMetadata, interface: Record
+    version_directory: Path, metadata: RunMetadata | None, interface: Record
 ) -> None:
-    """Write `model.json` from the run's `metadata` and a description of the signatures."""
-    run = serialize_metadata(metadata)
+    """Write `model.json` from a description of the signatures, and a run's `metadata` if any."""
+    run = serialize(metadata) if metadata else {}
     record = {
         "nice_tf": package_metadata.version("nice-tf"),
         "tensorflow": package_metadata.version("tensorflow"),
         **interface,
-        **{key: run[key] for key in _PUBLISHED_KEYS},
+        **{key: value for key, value in run.items() if key in _PUBLISHED_KEYS},
     }
     write_versioned_json(version_directory / EXTRA_DIRECTORY / _FILENAME, record)
 
@@ -37,5 +43,5 @@ def read_export_metadata(version_directory: Path) -> Record | None:
     if not path.exists():
         return None
     record, version = read_versioned_json(path)
-    with report_damage(path):
+    with translate_decode_errors(path):
         return migrate(Document(record), version).record

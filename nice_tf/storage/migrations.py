@@ -17,7 +17,7 @@ from nice_tf.storage.versioned_files import Record
 
 @dataclass
 class Document:
-    """`run.json`, an export's `model.json`, or an archive's header and sections."""
+    """`run.json`, an export's `model.json` or description, or an archive's header and sections."""
 
     record: Record
     sections: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
@@ -158,12 +158,17 @@ def _migrate_5_to_6(document: Document) -> None:
         _move_progress_to_header(document)
 
 
+def _migrate_6_to_7(document: Document) -> None:
+    """A table model without a masked network is marked as a legacy one."""
+
+
 _STEPS: tuple[Callable[[Document], None], ...] = (
     _migrate_1_to_2,
     _migrate_2_to_3,
     _migrate_3_to_4,
     _migrate_4_to_5,
     _migrate_5_to_6,
+    _migrate_6_to_7,
 )
 
 

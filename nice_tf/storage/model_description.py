@@ -1,19 +1,25 @@
 """The JSON that an export's `describe` signature gives, since REST cannot fetch `model.json`."""
 
 import json
-from dataclasses import fields
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any
 
 from nice_tf.core.options import ReadOptions
 from nice_tf.data.schema import Schema
-from nice_tf.storage.schema_serializers import deserialize_schema, serialize_schema
-from nice_tf.storage.versioned_files import FORMAT_VERSION, Record, parse_versioned_json
+from nice_tf.storage.migrations import Document, migrate
+from nice_tf.storage.serialization import deserialize, serialize
+from nice_tf.storage.versioned_files import (
+    FORMAT_VERSION,
+    parse_versioned_json,
+    translate_decode_errors,
+)
 
 _PUBLISHED_OPTIONS = {option.name for option in fields(ReadOptions)} - {"data_dir"}
 """No option that may name the trainer's directories."""
 
 
-class ModelDescription(NamedTuple):
+@dataclass(frozen=True)
+class ModelDescription:
     """What a client needs to read data as the model's `Flow` does.
 
     Attributes:
@@ -25,28 +31,18 @@ class ModelDescription(NamedTuple):
     schema: Schema
     tensor_names: dict[str, str]
     score_names: tuple[str, ...]
-    options: Record
+    options: dict[str, Any]
 
 
 def format_description(description: ModelDescription) -> str:
     """Return `description` as versioned JSON, in ASCII."""
-    options = description.options
-    record = {
-        "format": FORMAT_VERSION,
-        "schema": serialize_schema(description.schema),
-        "tensor_names": description.tensor_names,
-        "score_names": description.score_names,
-        "options": {name: options[name] for name in sorted(_PUBLISHED_OPTIONS & options.keys())},
-    }
-    return json.dumps(record)
+    names = sorted(_PUBLISHED_OPTIONS & description.options.keys())
+    options = {name: description.options[name] for name in names}
+    return json.dumps({"format": FORMAT_VERSION, **serialize(description), "options": options})
 
 
 def parse_description(text: str, url: str) -> ModelDescription:
     """Invert `format_description`. Raises `InputError`, naming `url`, for a newer format."""
-    record, _ = parse_versioned_json(text, url)
-    return ModelDescription(
-        deserialize_schema(record["schema"]),
-        record["tensor_names"],
-        tuple(record["score_names"]),
-        record["options"],
-    )
+    record, version = parse_versioned_json(text, url)
+    with translate_decode_errors(url):
+        return deserialize(migrate(Document(record), version).record, ModelDescription)

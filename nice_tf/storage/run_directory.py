@@ -11,11 +11,11 @@ from nice_tf.storage.run_metadata import (
     METADATA_FILENAME,
     RunMetadata,
     read_metadata,
-    report_damage,
     serialize_definition,
     write_metadata,
 )
-from nice_tf.storage.versioned_files import read_archive, write_archive
+from nice_tf.storage.serialization import deserialize, serialize
+from nice_tf.storage.versioned_files import read_archive, translate_decode_errors, write_archive
 
 WEIGHTS_FILENAME = "weights.npz"
 LOCK_FILENAME = ".lock"
@@ -45,10 +45,14 @@ def read_model_archive(path: Path, metadata: RunMetadata) -> Document:
         InputError: If the archive is damaged, or was written for another model than `metadata`'s.
     """
     header, sections, version = read_archive(path)
-    with report_damage(path):
+    with translate_decode_errors(path):
         document = migrate(Document(header, sections), version)
-    for key, expected in serialize_definition(metadata).items():
-        stored = document.record.get(key) or expected
+        definition = serialize_definition(metadata)
+        stored_parts = {key: document.record.get(key, part) for key, part in definition.items()}
+        # Deserializing adds the default of each field that is newer than the archive.
+        stored_metadata = deserialize(serialize(metadata) | stored_parts, RunMetadata)
+    for key, stored in serialize_definition(stored_metadata).items():
+        expected = definition[key]
         if names := [name for name in expected if stored.get(name) != expected[name]]:
             raise InputError(
                 f"{path} does not match {METADATA_FILENAME}: they differ in {key}.{names[0]}. "

@@ -1,7 +1,5 @@
 """`run.json`: what a model is, what it was trained on, and how well it did."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,10 +7,14 @@ from typing import Any
 from nice_tf.core.errors import InputError
 from nice_tf.data.schema import Schema
 from nice_tf.models.architecture import Architecture
-from nice_tf.storage import serializers
 from nice_tf.storage.migrations import Document, migrate
-from nice_tf.storage.schema_serializers import deserialize_schema, serialize_schema
-from nice_tf.storage.versioned_files import Record, read_versioned_json, write_versioned_json
+from nice_tf.storage.serialization import deserialize, serialize
+from nice_tf.storage.versioned_files import (
+    Record,
+    read_versioned_json,
+    translate_decode_errors,
+    write_versioned_json,
+)
 from nice_tf.training.config import TrainingConfig
 
 METADATA_FILENAME = "run.json"
@@ -45,52 +47,12 @@ class RunMetadata:
 
 def serialize_definition(metadata: RunMetadata) -> Record:
     """Return the part of the metadata that gives the weights their meaning."""
-    return {
-        "schema": serialize_schema(metadata.schema),
-        "architecture": serializers.ARCHITECTURE.serialize(metadata.architecture),
-    }
-
-
-def serialize_metadata(metadata: RunMetadata) -> Record:
-    config = metadata.training_config
-    return {
-        "name": metadata.name,
-        **serialize_definition(metadata),
-        "options": metadata.options,
-        "source": metadata.source,
-        "fingerprint": metadata.fingerprint,
-        "training_config": config and serializers.TRAINING_CONFIG.serialize(config),
-        "metrics": metadata.metrics,
-        "history": metadata.history,
-    }
-
-
-def deserialize_metadata(record: Record) -> RunMetadata:
-    config = record["training_config"]
-    return RunMetadata(
-        name=record["name"],
-        schema=deserialize_schema(record["schema"]),
-        architecture=serializers.ARCHITECTURE.deserialize(record["architecture"]),
-        options=record["options"],
-        source=record["source"],
-        fingerprint=record["fingerprint"],
-        training_config=config and serializers.TRAINING_CONFIG.deserialize(config),
-        metrics=record["metrics"],
-        history=record["history"],
-    )
-
-
-@contextmanager
-def report_damage(path: Path) -> Iterator[None]:
-    """Turn the errors of decoding `path` into an `InputError`."""
-    try:
-        yield
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged ({error!r}). Restore it from a copy.") from error
+    record = serialize(metadata)
+    return {key: record[key] for key in ("schema", "architecture")}
 
 
 def write_metadata(run_directory: Path, metadata: RunMetadata) -> None:
-    write_versioned_json(run_directory / METADATA_FILENAME, serialize_metadata(metadata))
+    write_versioned_json(run_directory / METADATA_FILENAME, serialize(metadata))
 
 
 def read_metadata(run_directory: Path) -> RunMetadata:
@@ -102,5 +64,5 @@ def read_metadata(run_directory: Path) -> RunMetadata:
             "Training writes them under runs/."
         )
     record, version = read_versioned_json(path)
-    with report_damage(path):
-        return deserialize_metadata(migrate(Document(record), version).record)
+    with translate_decode_errors(path):
+        return deserialize(migrate(Document(record), version).record, RunMetadata)

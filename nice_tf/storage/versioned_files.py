@@ -2,10 +2,12 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import cattrs
 import numpy as np
 
 from nice_tf.core.atomic_write import atomic_write, write_text
@@ -13,19 +15,33 @@ from nice_tf.core.errors import InputError
 
 type Record = dict[str, Any]
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 """The version of the runs, checkpoints and exports that this code writes."""
 
 _HEADER_KEY = "header"
 
 
+def _format_decode_error(error: BaseException, _: type | None) -> str:
+    return f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
+
+
+@contextmanager
+def translate_decode_errors(path: Path | str) -> Iterator[None]:
+    """Turn the errors of migrating and deserializing `path` into an `InputError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (cattrs.BaseValidationError, KeyError, ValueError, TypeError, AttributeError) as error:
+        causes = "; ".join(cattrs.transform_error(error, format_exception=_format_decode_error)[:3])
+        raise InputError(f"{path} is damaged ({causes}). Restore it from a copy.") from error
+
+
 def parse_versioned_json(text: str | bytes, path: Path | str) -> tuple[Record, int]:
     """Return a record and its version. An `InputError` names `path`, where `text` is from."""
-    try:
+    with translate_decode_errors(path):
         record = json.loads(text)
         version = int(record.pop("format"))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
     if not 1 <= version <= FORMAT_VERSION:
         raise InputError(
             f"{path} has format {version}, and this nice-tf reads formats 1 to {FORMAT_VERSION}. "

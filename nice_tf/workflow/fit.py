@@ -23,16 +23,11 @@ from nice_tf.flow import Flow, build_flow
 from nice_tf.modality import MODALITIES
 from nice_tf.models import metrics
 from nice_tf.serving.publish import validate_compatibility
-from nice_tf.storage import serializers
 from nice_tf.storage.checkpoints import Checkpoint, CheckpointWriter
 from nice_tf.storage.run_directory import save_run
 from nice_tf.storage.run_lock import lock_run_directory
-from nice_tf.storage.run_metadata import (
-    deserialize_metadata,
-    serialize_definition,
-    serialize_metadata,
-    write_metadata,
-)
+from nice_tf.storage.run_metadata import RunMetadata, serialize_definition, write_metadata
+from nice_tf.storage.serialization import deserialize, serialize
 from nice_tf.training.callbacks import Callback
 from nice_tf.training.config import TrainingConfig
 from nice_tf.training.keras_callbacks import adapt_callbacks, validate_callbacks
@@ -67,25 +62,21 @@ def _broadcast_config(run: ResolvedRun, context: StrategyContext) -> TrainingCon
         run.splits, run.metadata.architecture, run.options, context.device
     )
     identity = [run.metadata.fingerprint, serialize_definition(run.metadata), run.options.seed]
-    chief_identity, record = context.broadcast_json(
-        [identity, serializers.TRAINING_CONFIG.serialize(config)]
-    )
+    chief_identity, record = context.broadcast_json([identity, serialize(config)])
     if context.all_reduce_sum(np.array([float(chief_identity != identity)]))[0]:
         raise InputError("The workers differ in their data or options. Start them all alike.")
-    return serializers.TRAINING_CONFIG.deserialize(record)
+    return deserialize(record, TrainingConfig)
 
 
 def _broadcast_checkpoint(
     checkpoint: Checkpoint | None, context: StrategyContext
 ) -> Checkpoint | None:
-    state = context.broadcast_json(
-        checkpoint and serializers.TRAINING_STATE.serialize(checkpoint.snapshot.state)
-    )
+    state = context.broadcast_json(checkpoint and serialize(checkpoint.snapshot.state))
     if state is None:
         return None
     parts = [checkpoint.statistics, *checkpoint.snapshot[1:]] if checkpoint else [{}] * 4
     statistics, *arrays = map(context.broadcast_arrays, parts)
-    return Checkpoint(statistics, Snapshot(serializers.TRAINING_STATE.deserialize(state), *arrays))
+    return Checkpoint(statistics, Snapshot(deserialize(state, TrainingState), *arrays))
 
 
 def _prepare_export_directory(run: ResolvedRun) -> Path:
@@ -228,8 +219,8 @@ def train(
         directory, previous = (
             find_run_to_resume(data, options) if context.is_chief else (None, None)
         )
-        record = context.broadcast_json(previous and serialize_metadata(previous))
-        metadata = record and deserialize_metadata(record)
+        record = context.broadcast_json(previous and serialize(previous))
+        metadata = record and deserialize(record, RunMetadata)
         run = resolve_run(data, options, directory, metadata, inputs or InMemoryInputs())
         config = _broadcast_config(run, context)
         model_directory, checkpoint = None, None
