@@ -30,6 +30,7 @@ class Architecture:
         data_dependent_init: Start as the identity with scales from the data, not as PyTorch would.
         masked_network_units: The width of a table's masked network; 0 where there is none.
         local_coupling_count: The small convolutional couplings before an image's dense ones.
+        is_legacy_table: Whether `tabular/legacy/` builds the model. Only a migration sets it.
     """
 
     transform: str = "additive"
@@ -47,6 +48,7 @@ class Architecture:
     data_dependent_init: bool = True
     masked_network_units: int = 0
     local_coupling_count: int = 0
+    is_legacy_table: bool = False
 
     @property
     def is_pyramid(self) -> bool:
