@@ -28,7 +28,7 @@ def _draw_replacement(rng, column, values, original, *, is_swap):
     if column.categories:
         return rng.choice(other_values.unique())
     sign = rng.choice([-1, 1])
-    if column.kind == "date":
+    if column.is_time:
         shift = (_SHIFT_STDDEVS * pd.to_datetime(values).std()).round("s")
         return str(pd.Timestamp(original) + sign * shift)
     shift = column.resolution * round(_SHIFT_STDDEVS * values.std() / column.resolution)

@@ -4,19 +4,15 @@ import difflib
 import json
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from nice_tf.core.errors import InputError
 from nice_tf.data.column_names import format_list, match_column_names
-from nice_tf.data.raw_values import coerce_dtype, is_numeric
+from nice_tf.data.columns import DateColumn
 from nice_tf.data.readers.frames import make_frame
-from nice_tf.data.schema import Column, TableSchema
+from nice_tf.data.schema import TableSchema
 from nice_tf.data.value_formats import normalize_name
 
-_EPOCH_UNITS_PER_DAY = {"s": 864e2, "ms": 864e5, "us": 864e8, "ns": 864e11}
-_MIN_EPOCH_MAGNITUDE = 1e8
-"""A smaller number may be a date such as 20240131."""
 _MIN_MISSPELLING_SIMILARITY = 0.8
 
 
@@ -45,21 +41,6 @@ def _add_omitted_columns(schema: TableSchema, frame: pd.DataFrame) -> pd.DataFra
     return frame.reindex(columns=[*frame.columns, *omitted_names])
 
 
-def _convert_epoch_dates(values: pd.Series, column: Column) -> pd.Series:
-    """Read large numbers as times since 1970, in the unit that best fits the training dates."""
-    numbers = coerce_dtype(values)
-    if not is_numeric(numbers) or not np.isfinite(magnitude := numbers.astype(float).abs().max()):
-        return values
-    if magnitude < _MIN_EPOCH_MAGNITUDE or column.date_format.startswith("%Y%m%d%H"):
-        return values
-    days = max(abs(column.minimum), abs(column.maximum), 1.0)
-    distances = {
-        unit: abs(np.log(magnitude / count / days)) for unit, count in _EPOCH_UNITS_PER_DAY.items()
-    }
-    times = pd.to_datetime(numbers, unit=min(distances, key=distances.__getitem__), utc=True)
-    return times if column.time_zone else times.dt.tz_localize(None)
-
-
 def convert_records(schema: TableSchema, data: Any) -> Any:
     """Return records, JSON text or a DataFrame as a DataFrame that the readers accept.
 
@@ -79,7 +60,7 @@ def convert_records(schema: TableSchema, data: Any) -> Any:
     frame, header = data.copy(deep=False), [str(name).strip() for name in data.columns]
     keys = set(map(normalize_name, header))
     for column in schema.columns:
-        if column.kind == "date" and normalize_name(column.name) in keys:
+        if isinstance(column, DateColumn) and normalize_name(column.name) in keys:
             index = header.index(match_column_names([column.name], header, "data")[0])
-            frame.isetitem(index, _convert_epoch_dates(frame.iloc[:, index], column).array)
+            frame.isetitem(index, column.convert_epoch_numbers(frame.iloc[:, index]).array)
     return frame

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from nice_tf.client.transport import Transport
-from nice_tf.client.wire_values import convert_from_wire, convert_to_wire
 from nice_tf.core import limits
 from nice_tf.core.errors import InputError, format_option
-from nice_tf.data.schema import Column
+from nice_tf.data.columns import Column
 from nice_tf.data.source import iter_chunk_slices
 from nice_tf.storage.model_description import parse_description
 
@@ -77,7 +76,7 @@ class RemotePredictor:
 
     def _write_columns(self, columns: Sequence[Column], cells: np.ndarray) -> Arrays:
         return {
-            self._tensor_names[column.name]: convert_to_wire(column, values)
+            self._tensor_names[column.name]: column.to_wire(values)
             for column, values in zip(columns, cells.T, strict=True)
         }
 
@@ -92,7 +91,7 @@ class RemotePredictor:
     def _read_rows(self, outputs: Arrays) -> np.ndarray:
         if not self._columns:
             return outputs["x"]
-        cells = [convert_from_wire(c, outputs[self._tensor_names[c.name]]) for c in self._columns]
+        cells = [c.from_wire(outputs[self._tensor_names[c.name]]) for c in self._columns]
         return np.stack(cells, 1)
 
     def log_prob(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:

@@ -1,40 +1,41 @@
-"""Collecting a column's categories, and encoding values as category indices."""
+"""Which of a column's raw values are categories, and not typing errors or missing values."""
 
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from nice_tf.core import limits
-from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.category_lookup import (
     BOOLEAN_WORDS,
     TEXT_MISSING_TOKENS,
-    get_category_lookup,
     has_only_codes,
     has_regular_case,
 )
-from nice_tf.data.raw_values import is_numeric
-from nice_tf.data.schema import UNKNOWN_CATEGORY, Column
+from nice_tf.data.raw_values import (
+    MAX_EXACT_INTEGER,
+    coerce_dtype,
+    has_long_integers,
+    is_numeric,
+    to_category_strings,
+)
 from nice_tf.data.value_formats import (
     MISSING_VALUE_TOKENS,
     normalize_name,
     normalize_spacing,
+    normalize_text,
     unescape_csv_formula,
 )
 
 _MAX_TYPO_FRACTION = 0.05
 """A variant that is more frequent than this, relative to the main one, is its own category."""
 
-_SALES_REGIONS = {"EU", "EMEA", "APAC", "APJ", "LATAM"}
 _BIT_VARIANTS = {"0", "1"}
 
 
-def count_values(values: pd.Series) -> dict[str | float, int]:
+def count_values(values: pd.Series) -> dict[Any, int]:
     """Return the count of each value: numbers in ascending order, strings most frequent first."""
     counts = values.value_counts().sort_index()
     if not is_numeric(values):
@@ -42,28 +43,27 @@ def count_values(values: pd.Series) -> dict[str | float, int]:
     return dict(zip(counts.index.tolist(), counts.tolist(), strict=True))
 
 
-def append_categories(column: Column, values: Iterable[str | float]) -> Column:
-    """Return `column` with each new one of `values` as a category.
-
-    Raises:
-        InputError: If the total exceeds `limits.MAX_CATEGORY_COUNT`.
-    """
-    categories = tuple(dict.fromkeys([*column.categories, *values]))
-    if len(categories) > limits.MAX_CATEGORY_COUNT:
-        raise InputError(
-            f"Column {column.name!r} has at least {len(categories):,} categories; the limit is "
-            f"{limits.MAX_CATEGORY_COUNT:,}. Group the rare ones, or exclude the column with "
-            f"{format_option('drop', column.name)}."
-        )
-    return replace(column, categories=categories, maximum=float(len(categories) - 1))
+def has_numeric_categories(sample: pd.Series) -> bool:
+    """Return whether categories can be stored as float64 and still be written back as they are."""
+    values = coerce_dtype(sample)
+    if is_numeric(values):
+        return not has_long_integers(values)
+    if isinstance(sample.dtype, pd.CategoricalDtype):
+        text = to_category_strings(sample).dropna().drop_duplicates()
+    else:
+        text = normalize_text(values).dropna().drop_duplicates()
+    if text.str.fullmatch("0|-?[1-9][0-9]{0,15}").all():
+        return all(abs(int(item)) <= MAX_EXACT_INTEGER for item in text)
+    is_decimal = text.str.fullmatch(r"-?[0-9]+\.[0-9]+").all()
+    has_fraction = not text.str.endswith(".0").all()
+    return bool(is_decimal and has_fraction) and all(repr(float(item)) == item for item in text)
 
 
 def is_na_a_code(variants: Iterable[str]) -> bool:
     """Return whether the other `variants` are codes that `NA` would belong to, such as `EU`."""
     others = [text for text in variants if text not in TEXT_MISSING_TOKENS]
     code_count = sum(bool(re.fullmatch("[A-Z]{2}", text)) for text in others)
-    has_codes = 2 * code_count > len(others) or not _SALES_REGIONS.isdisjoint(others)
-    return has_codes and not has_only_codes(others)
+    return 2 * code_count > len(others) and not has_only_codes(others)
 
 
 def _is_typo(text: str, main_text: str, counts: Mapping[str, float]) -> bool:
@@ -103,41 +103,17 @@ def _drop_missing_tokens(variants: Sequence[str], literal_tokens: Sequence[str])
     return [text for text in variants if text in literal_tokens or text not in tokens]
 
 
-def add_text_categories(
-    column: Column, counts: Mapping[str, int], literal_tokens: Sequence[str] = ()
-) -> Column:
-    """Return `column` with the new strings as categories, but for typos and missing values.
+def select_text_categories(
+    categories: Iterable[str | float], counts: Mapping[str, int], literal_tokens: Sequence[str]
+) -> list[str]:
+    """Return `categories` and the keys of `counts`, without typing errors and missing values.
 
     Args:
-        column: A column with no categories yet, or with those of a large sample. A variant that
-            is new to it is therefore rare.
+        categories: Empty, or those of a large sample. A variant that is new is therefore rare.
         counts: The result of `count_values`.
         literal_tokens: Strings such as `NA` that are categories, not missing values.
     """
-    all_counts: dict[str, float] = dict.fromkeys(map(str, column.categories), math.inf)
+    all_counts: dict[str, float] = dict.fromkeys(map(str, categories), math.inf)
     all_counts |= {text: count for text, count in counts.items() if text not in all_counts}
     variants = _drop_missing_tokens(list(all_counts), literal_tokens)
-    categories = _drop_typos({text: all_counts[text] for text in variants})
-    column = append_categories(column, categories)
-    while True:  # A variant that the lookup cannot resolve is a category after all.
-        lookup = get_category_lookup(column)
-        unknown = [text for text in counts if lookup.find_code(text) == UNKNOWN_CATEGORY]
-        if not unknown:
-            return column
-        column = append_categories(column, unknown)
-
-
-def encode_categories(values: pd.Series, column: Column) -> np.ndarray:
-    """Return the index of each of `values` in `column.categories`.
-
-    Returns:
-        float64 `[row_count]`, with NaN for a missing value and `UNKNOWN_CATEGORY` for a new one.
-    """
-    unique_indices, unique_values = pd.factorize(values)
-    if column.is_text:
-        unique_codes = list(map(get_category_lookup(column).find_code, unique_values))
-    else:
-        codes = {value: code for code, value in enumerate(column.categories)}
-        unique_codes = [codes.get(value, UNKNOWN_CATEGORY) for value in unique_values]
-    # `factorize` gives a missing value the index -1, which selects the appended NaN.
-    return np.array([*unique_codes, np.nan])[unique_indices]
+    return _drop_typos({text: all_counts[text] for text in variants})

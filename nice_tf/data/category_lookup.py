@@ -8,7 +8,6 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-from nice_tf.data.schema import UNKNOWN_CATEGORY, Column
 from nice_tf.data.value_formats import (
     MISSING_VALUE_TOKENS,
     escape_csv_formula,
@@ -16,6 +15,9 @@ from nice_tf.data.value_formats import (
     normalize_spacing,
     unescape_csv_formula,
 )
+
+UNKNOWN_CATEGORY = -1.0
+"""The code of a category that is not in the training data."""
 
 TEXT_MISSING_TOKENS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
 """What stands for a missing value among words. `None`, `Na` and `?` may be categories."""
@@ -87,7 +89,8 @@ def _find_case_sensitive(categories: Sequence[str]) -> set[str]:
 
 
 @lru_cache(maxsize=2048)
-def _build_lookup(categories: tuple[str, ...], category_matching: str) -> CategoryLookup:
+def build_category_lookup(categories: tuple[str, ...], category_matching: str) -> CategoryLookup:
+    """Return the tables for these fields of a `CategoryColumn`."""
     exact = {category: float(code) for code, category in enumerate(categories)}
     variants = [
         (variant, code)
@@ -116,8 +119,3 @@ def _build_lookup(categories: tuple[str, ...], category_matching: str) -> Catego
     if has_only_codes(categories):
         by_name |= dict.fromkeys(filter(None, MISSING_VALUE_TOKENS), math.nan)
     return CategoryLookup(exact, by_spacing, by_name)
-
-
-def get_category_lookup(column: Column) -> CategoryLookup:
-    """Return the lookup tables of a column whose categories are strings."""
-    return _build_lookup(tuple(map(str, column.categories)), column.category_matching)

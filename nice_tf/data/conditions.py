@@ -8,7 +8,7 @@ import pandas as pd
 from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.column_names import format_list, match_column_names
 from nice_tf.data.column_parser import ColumnParser
-from nice_tf.data.schema import UNKNOWN_CATEGORY, Column
+from nice_tf.data.columns import UNKNOWN_CATEGORY, Column
 from nice_tf.data.source import Given
 
 
@@ -63,7 +63,7 @@ def parse_given(
             raise InputError(
                 f"{len(raw_values):,} values of {name!r} were given for {row_count:,} rows."
             )
-        column_cells = parser.parse_column(raw_values, conditions[index])
+        column_cells = conditions[index].parse(raw_values, parser)
         if not allow_missing and (is_missing := np.isnan(column_cells)).any():
             parser.raise_cell_error(raw_values, is_missing, "is a condition. Provide a value.")
         validate_condition(conditions[index], raw_values, column_cells, parser)

@@ -5,8 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from nice_tf.data.schema import Column
-from nice_tf.data.time_zones import MICROSECONDS_PER_DAY, get_offset_table, get_time_zone_name
+from nice_tf.data.time_zones import get_time_zone_name
 from nice_tf.data.value_formats import DATE_PATTERN
 
 _DAY_FORMATS = (
@@ -73,37 +72,6 @@ def round_to_multiple(times: np.ndarray, unit: int) -> np.ndarray:
     """Round int64 `times` to the nearest multiple of `unit`, with ties to the even one."""
     quotients, remainders = np.divmod(times, unit)
     return np.asarray((quotients + (2 * remainders + quotients % 2 > unit)) * unit)
-
-
-def get_time_unit(column: Column) -> int:
-    """Return the microseconds that a date column's values are rounded to: at most one second."""
-    return min(MICROSECONDS_PER_SECOND, round(column.resolution * MICROSECONDS_PER_DAY))
-
-
-def convert_to_local_times(days: np.ndarray, column: Column) -> np.ndarray:
-    """Convert the finite cells of a date column to `datetime64` in its time zone."""
-    unit = get_time_unit(column)
-    times = np.rint(days * (MICROSECONDS_PER_DAY // unit)).astype(np.int64) * unit
-    times = get_offset_table(column.time_zone).convert_to_local(times)
-    if column.time_zone and column.resolution == 1:  # Daylight saving time shifts the grid.
-        times = round_to_multiple(times, MICROSECONDS_PER_DAY)
-    dtype = {MICROSECONDS_PER_SECOND: "datetime64[s]"}.get(unit, "datetime64[us]")
-    return times.astype("datetime64[us]").astype(dtype)
-
-
-def convert_to_timestamps(days: np.ndarray, column: Column) -> pd.Series:
-    """Convert the finite cells of a date column to timestamps, which have its zone if any."""
-    local_times = convert_to_local_times(days, column)
-    if not column.time_zone:
-        return pd.Series(local_times)
-    if column.resolution == 1:
-        microseconds = local_times.astype("datetime64[us]").view(np.int64)
-        utc_times = get_offset_table(column.time_zone).convert_to_utc(microseconds)
-    else:
-        unit = get_time_unit(column)
-        utc_times = np.rint(days * (MICROSECONDS_PER_DAY // unit)).astype(np.int64) * unit
-    timestamps = pd.Series(utc_times.astype("datetime64[us]").astype(local_times.dtype))
-    return timestamps.dt.tz_localize("UTC").dt.tz_convert(column.time_zone)
 
 
 def _derive_iso_template(example: str) -> str:

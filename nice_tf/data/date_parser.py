@@ -15,13 +15,10 @@ from nice_tf.data.date_formats import (
     convert_to_microseconds,
     derive_date_template,
     find_zoned,
-    get_time_unit,
     move_to_century,
-    round_to_multiple,
 )
 from nice_tf.data.raw_values import coerce_dtype, is_numeric, subsample_rows
-from nice_tf.data.schema import Column
-from nice_tf.data.time_zones import MICROSECONDS_PER_DAY, get_offset_table
+from nice_tf.data.time_zones import get_offset_table
 from nice_tf.data.value_formats import normalize_text
 
 _PROBE_SIZE = 20
@@ -56,15 +53,17 @@ class DateParser:
         text = text[convert_to_microseconds(text, date_format) != NOT_A_TIME]
         return derive_date_template(text, date_format) if len(text) else ("", "")
 
-    def parse_dates(self, values: pd.Series, column: Column) -> np.ndarray:
-        """Return float64 days since 1970 in UTC. A time without a zone is in that of `column`."""
+    def parse_times(
+        self, values: pd.Series, training_format: str, time_zone: str, min_year: int
+    ) -> np.ndarray:
+        """Return int64 microseconds in UTC, or `NOT_A_TIME`, given these fields of a column."""
         values = coerce_dtype(values)
         if types.is_datetime64_any_dtype(values):
             times, is_zoned = convert_to_microseconds(values), np.array(values.dt.tz is not None)
             is_missing = times == NOT_A_TIME
         else:
             text = to_date_strings(values)
-            date_format = self._resolve_format(text, column)
+            date_format = self._resolve_format(text, training_format)
             times = convert_to_microseconds(text, date_format)
             is_missing = times == NOT_A_TIME
             if (is_invalid := is_missing & text.notna().to_numpy()).any():
@@ -74,20 +73,19 @@ class DateParser:
                 )
                 raise_cell_error(self._source_name, values, is_invalid, problem)
             if "%y" in date_format:
-                min_year = self._options.min_year or column.min_year
+                min_year = self._options.min_year or min_year
                 times[~is_missing] = move_to_century(times[~is_missing], min_year)
-            is_zoned = find_zoned(text) if column.time_zone else np.array(True)
+            is_zoned = find_zoned(text) if time_zone else np.array(True)
         times[is_missing] = 0
-        if column.time_zone:
-            utc_times = get_offset_table(column.time_zone).convert_to_utc(times)
+        if time_zone:
+            utc_times = get_offset_table(time_zone).convert_to_utc(times)
             times = np.where(is_zoned, times, utc_times)
-        times = round_to_multiple(times, get_time_unit(column))
-        return np.where(is_missing, np.nan, times / MICROSECONDS_PER_DAY)
+        return np.where(is_missing, NOT_A_TIME, times)
 
-    def _resolve_format(self, text: pd.Series, column: Column) -> str:
+    def _resolve_format(self, text: pd.Series, training_format: str) -> str:
         if date_format := self._formats.get(text.name):
             return date_format
-        training_format = column.date_format or self._options.get_fallbacks().date_format
+        training_format = training_format or self._options.get_fallbacks().date_format or ""
         if training_format and not self._options.date_format:
             unique_text = text.dropna().drop_duplicates()
             is_parsed = convert_to_microseconds(unique_text, training_format) != NOT_A_TIME

@@ -17,7 +17,6 @@ from nice_tf.data.raw_values import (
     is_numeric,
     subsample_rows,
 )
-from nice_tf.data.schema import Column
 from nice_tf.data.value_formats import NUMBER_PATTERNS, convert_to_numbers, normalize_text
 
 _DECIMAL_SEPARATORS = {"point": ".", "comma": ",", None: None}
@@ -36,12 +35,6 @@ def _find_typed_numbers(values: pd.Series) -> np.ndarray:
     if values.dtype != object:
         return np.zeros(len(values), bool)
     return np.array([type(value) in (int, float, Decimal) for value in values], bool)
-
-
-def _is_in_range(numbers: np.ndarray, column: Column) -> bool:
-    """Return whether most of `numbers` could be training values of `column`."""
-    is_inside = (column.minimum <= numbers) & (numbers <= column.maximum)
-    return bool(np.mean(is_inside & ((numbers % 1 == 0) | (column.kind != "whole"))) > 0.5)
 
 
 class NumberParser:
@@ -89,35 +82,30 @@ class NumberParser:
             or (detected_separators.pop() if len(detected_separators) == 1 else None)
         )
 
-    def parse_numbers(self, values: pd.Series, column: Column | None = None) -> np.ndarray:
-        """Return float64 numbers of magnitude up to `limits.MAX_MAGNITUDE`, or NaN where missing.
-
-        Args:
-            values: Raw values, named for their column.
-            column: The trained column, whose range may settle an ambiguous decimal separator.
-        """
+    def parse_numbers(self, values: pd.Series) -> np.ndarray:
+        """Return float64 numbers of magnitude up to `limits.MAX_MAGNITUDE`; NaN where missing."""
         coerced_values = coerce_dtype(values)
         if is_numeric(coerced_values):
             numbers = coerced_values.to_numpy(np.float64, na_value=np.nan)
         elif (is_typed := _find_typed_numbers(values)).any():
             numbers = np.empty(len(values))
             numbers[is_typed] = list(map(float, coerced_values[is_typed]))
-            numbers[~is_typed] = self._parse_strings(coerced_values[~is_typed], column)
+            numbers[~is_typed] = self._parse_strings(coerced_values[~is_typed])
         else:
-            numbers = self._parse_strings(coerced_values.astype("str"), column)
+            numbers = self._parse_strings(coerced_values.astype("str"))
         if (is_too_large := np.abs(numbers) > limits.MAX_MAGNITUDE).any():
             problem = f"is infinite or beyond {limits.MAX_MAGNITUDE:g}. Correct or clear the cell."
             raise_cell_error(self._source_name, values, is_too_large, problem)
         return np.asarray(numbers)
 
-    def _parse_strings(self, values: pd.Series, column: Column | None) -> np.ndarray:
+    def _parse_strings(self, values: pd.Series) -> np.ndarray:
         separator = self.get_decimal_separator(values.name)
         if separator == "." or not values.str.contains(".", regex=False).any():
             with contextlib.suppress(pa.ArrowInvalid):  # The fast path, for plain numbers.
                 array = pa.array(values.mask(values == "")).cast(pa.float64())
                 return np.asarray(array.to_numpy(zero_copy_only=False))
         text = normalize_text(values)
-        numbers = convert_to_numbers(text, self._resolve_decimal_separator(text, column))
+        numbers = convert_to_numbers(text, self._resolve_decimal_separator(text))
         if (is_invalid := np.isnan(numbers) & text.notna().to_numpy()).any():
             problem = (
                 "is not a number. Correct or clear the cell, or remove the row if it is not data, "
@@ -127,7 +115,7 @@ class NumberParser:
             raise_cell_error(self._source_name, values, is_invalid, problem)
         return numbers
 
-    def _resolve_decimal_separator(self, text: pd.Series, column: Column | None) -> str:
+    def _resolve_decimal_separator(self, text: pd.Series) -> str:
         is_known = self._explicit_separator or text.name in self._detected_separators
         if not is_known and (separator := _detect_decimal_separator(text)):
             self._detected_separators[text.name] = separator
@@ -136,7 +124,7 @@ class NumberParser:
         is_ambiguous = text.str.contains("[.,]") & text.str.fullmatch(NUMBER_PATTERNS["."])
         if not is_ambiguous.any():
             return "."
-        if not (separator := self._assume_decimal_separator(text, is_ambiguous, column)):
+        if not (separator := self._assume_decimal_separator(text)):
             problem = (
                 "may have a decimal separator or a thousands separator. Pass "
                 f"{format_option('decimal', 'point')} or {format_option('decimal', 'comma')}."
@@ -144,24 +132,14 @@ class NumberParser:
             raise_cell_error(self._source_name, text, is_ambiguous, problem)
         return self._assumed_separators.setdefault(text.name, separator)
 
-    def _assume_decimal_separator(
-        self, text: pd.Series, is_ambiguous: pd.Series, column: Column | None
-    ) -> str | None:
+    def _assume_decimal_separator(self, text: pd.Series) -> str | None:
         """Return the separator of a column of values such as `1.234`, or None if it is in doubt."""
-        has_comma = text[is_ambiguous].str.contains(",", regex=False).any()
+        has_comma = text.str.contains(",", regex=False).any()
         if has_comma or self._field_separator == ";" or self._detected_separators:
             return self._training_separator
-        if self._training_separator == ".":
-            return "."
-        # Commas between fields go with decimal points, and so does all that nice-tf writes.
-        is_point_usual = self._field_separator in (",", None) and not self._training_separator
-        if column is None:  # 950 beside 1.020 shows grouping: a fixed format would give 950.000.
-            return "." if is_point_usual and not text.str.fullmatch("[0-9]{3}").any() else None
-        fits_point, fits_comma = (
-            _is_in_range(convert_to_numbers(text[is_ambiguous], key), column) for key in ".,"
-        )
-        if not self._training_separator:
-            return "." if is_point_usual or fits_point or not fits_comma else None
-        if column.kind == "whole":
-            return ","
-        return None if fits_point == fits_comma else "." if fits_point else ","
+        if self._training_separator:  # After a decimal comma, the file may be the run's own output.
+            return "." if self._training_separator == "." else None
+        # Commas between fields go with decimal points. But 950 beside 1.020 shows grouping, since a
+        # fixed format would give 950.000.
+        is_grouped = text.str.fullmatch("[0-9]{3}").any()
+        return "." if self._field_separator in (",", None) and not is_grouped else None

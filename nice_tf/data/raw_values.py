@@ -6,6 +6,7 @@ from pandas.api import types
 
 from nice_tf.data.value_formats import NUMBER_PATTERNS, normalize_text
 
+MAX_EXACT_INTEGER = 2**53
 _NESTED_TYPES = (list, tuple, set, dict, bytes, bytearray, np.ndarray)
 _MAX_SUBSAMPLE_SIZE = 5000
 
@@ -13,6 +14,13 @@ _MAX_SUBSAMPLE_SIZE = 5000
 def is_numeric(values: pd.Series) -> bool:
     """Return whether the dtype of `values` is a real number type other than boolean."""
     return bool(types.is_any_real_numeric_dtype(values) and not types.is_bool_dtype(values))
+
+
+def has_long_integers(values: pd.Series) -> bool:
+    """Return whether integer `values` exceed those that float64 holds exactly."""
+    if not types.is_integer_dtype(values) or values.isna().all():
+        return False
+    return max(int(values.max()), -int(values.min())) > MAX_EXACT_INTEGER
 
 
 def find_nested_values(values: pd.Series) -> np.ndarray:

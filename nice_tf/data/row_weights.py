@@ -45,7 +45,7 @@ def read_weight_column(
 ) -> np.ndarray:
     """Return the column `name` of one split of `source` as float64 `[row_count]` weights."""
     (name,) = match_column_names([name], source.header, source.name)
-    parser, parts = ColumnParser.from_source(source, read_options), [np.empty(0)]
+    parser, parts = ColumnParser(source.name, source.separator, read_options), [np.empty(0)]
     for frame in iter_chunks():
         parser.numbers.detect_decimal_separators(frame)
         parts.append(parser.numbers.parse_numbers(frame[name]))

@@ -1,13 +1,12 @@
 """Schemas, which describe one example: an image, or a row of columns."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-UNKNOWN_CATEGORY = -1.0
-"""The code of a category that is not in the training data."""
+from nice_tf.data.columns import UNKNOWN_CATEGORY, Column
 
 
 class Batch(NamedTuple):
@@ -31,61 +30,6 @@ class Batch(NamedTuple):
         if len(batches) == 1:
             return batches[0]
         return cls(*map(np.concatenate, zip(*batches, strict=True)))
-
-
-@dataclass(frozen=True)
-class Column:
-    """A table column, or an image label.
-
-    A cell is a float64: the value itself, a category's index, or days since 1970 in UTC. NaN is a
-    missing value. Cells lie on the grid `origin + k * resolution`, and each stands for the interval
-    of width `resolution` around it.
-
-    Attributes:
-        name: The column's name in the training data.
-        kind: One of `options.COLUMN_KINDS`.
-        minimum: The smallest cell in the training data.
-        maximum: The largest cell in the training data.
-        resolution: The grid's spacing, in the unit of a cell.
-        origin: One point of the grid.
-        categories: The value of each category index; empty for other kinds.
-        lower_censoring_width: How far the interval of `minimum` is extended downward. Only the
-            table models of formats 1 to 5 extend an interval.
-        upper_censoring_width: How far the interval of `maximum` is extended upward.
-        category_matching: "strict" for the rules of `category_lookup`; "caseless" if letter case
-            never tells categories apart, and only an empty string is missing.
-        is_ordered: Whether `categories` are in the order of an ordered `pd.Categorical`.
-        date_format: The format that parsed the training dates, if they were text.
-        date_template: The template of `date_formats.format_times` that writes dates like those.
-        time_zone: An IANA name, an offset such as `+02:00`, or "" for dates without a zone.
-        min_year: The earliest year that a two-digit year stands for.
-    """
-
-    name: str
-    kind: str
-    minimum: float = 0.0
-    maximum: float = 0.0
-    resolution: float = 1.0
-    origin: float = 0.0
-    categories: tuple[str | float, ...] = ()
-    lower_censoring_width: float = 0.0
-    upper_censoring_width: float = 0.0
-    category_matching: str = field(default="strict", compare=False)  # No cell depends on it.
-    is_ordered: bool = False
-    date_format: str = ""
-    date_template: str = ""
-    time_zone: str = ""
-    min_year: int = 1969
-
-    @property
-    def is_constant(self) -> bool:
-        """Whether the training data has a single value."""
-        return self.minimum == self.maximum
-
-    @property
-    def is_text(self) -> bool:
-        """Whether values are written as strings: dates and non-numeric categories."""
-        return self.kind == "date" or any(isinstance(value, str) for value in self.categories)
 
 
 @dataclass(frozen=True)
@@ -116,6 +60,15 @@ class ImageSchema:
         """The dtype of `Batch.x` in the training data."""
         return np.uint8 if self.maximum <= 255 else np.uint16
 
+    @property
+    def level_count(self) -> int:
+        """The number of values that a pixel can take."""
+        return self.maximum + 1
+
+    def convert_for_training(self, x: np.ndarray) -> np.ndarray:
+        """Return pixels that were read for inference as integers of `storage_dtype`."""
+        return np.asarray(np.clip(np.rint(x), 0, self.maximum), self.storage_dtype)
+
 
 @dataclass(frozen=True)
 class TableSchema:
@@ -130,6 +83,7 @@ class TableSchema:
 
     kind: ClassVar[Literal["table"]] = "table"
     storage_dtype: ClassVar[type[np.generic]] = np.float64
+    level_count: ClassVar[None] = None
 
     columns: tuple[Column, ...]
     header: tuple[str, ...]
@@ -174,6 +128,11 @@ class TableSchema:
     def shape(self) -> tuple[int, ...]:
         """The shape of one row of `Batch.x`."""
         return (len(self.columns),)
+
+    def convert_for_training(self, x: np.ndarray) -> np.ndarray:
+        """Return cells that were read for inference with NaN for each new category."""
+        is_category = np.array([bool(column.categories) for column in self.columns])
+        return np.where(is_category & (x == UNKNOWN_CATEGORY), np.nan, x)
 
     def to_batch(self, cells: np.ndarray) -> Batch:
         """Pair float64 `[row_count, column_count]` cells with their condition columns."""

@@ -43,7 +43,7 @@ def _compute_offsets(utc_times: np.ndarray, time_zone: str) -> np.ndarray:
 
 @lru_cache(maxsize=64)
 def get_offset_table(time_zone: str) -> OffsetTable:
-    """Return the table of a `Column.time_zone`. No zone is the same as UTC."""
+    """Return the table of a `DateColumn.time_zone`. No zone is the same as UTC."""
     time_zone = time_zone or "UTC"
     days = np.arange(_FIRST_DAY, _LAST_DAY) * MICROSECONDS_PER_DAY
     daily_offsets = _compute_offsets(days, time_zone)

@@ -8,7 +8,7 @@ import numpy as np
 from nice_tf.core.errors import InputError
 from nice_tf.core.options import TrainOptions
 from nice_tf.data.row_weights import convert_weights, pair_with_weights, read_weight_column
-from nice_tf.data.schema import UNKNOWN_CATEGORY, Batch, Schema
+from nice_tf.data.schema import Batch, Schema
 from nice_tf.data.shuffled_store import ShuffledRowStore, WeightedBatch, shuffle_rows
 from nice_tf.data.source import InputChunk, Source, TableSource
 
@@ -35,14 +35,9 @@ def _iter_trainable_batches(
     """Yield rounded pixels, or cells in which a new category, which has no loss, is missing."""
     unknown_count = 0
     for (x, condition), _ in chunks:
-        if schema.kind == "images":
-            x = np.clip(np.rint(x), 0, schema.maximum).astype(schema.storage_dtype)
-        else:
-            is_category = np.array([bool(column.categories) for column in schema.columns])
-            is_unknown = is_category & (x == UNKNOWN_CATEGORY)
-            unknown_count += int(is_unknown.sum())
-            x = np.where(is_unknown, np.nan, x)
-        yield Batch(x, condition)
+        converted = schema.convert_for_training(x)
+        unknown_count += int(np.isnan(converted).sum() - np.isnan(x).sum())
+        yield Batch(converted, condition)
     if unknown_count:
         notes.append(
             f"{unknown_count:,} validation cells have a category that the training data lacks, "

@@ -40,6 +40,12 @@ def normalize_name(name: str) -> str:
     return normalize_spacing(name).casefold().rstrip(".") or name
 
 
+def truncate_text(text: str, max_length: int) -> str:
+    """Return `text` on one line of at most `max_length` characters."""
+    text = " ".join(text.split())
+    return text if len(text) <= max_length else f"{text[: max_length - 1]}\N{HORIZONTAL ELLIPSIS}"
+
+
 def is_number_or_date(text: str) -> bool:
     """Return whether `text` has the syntax of a number or a date."""
     return bool(_NUMBER_OR_DATE_PATTERN.fullmatch(unicodedata.normalize("NFKC", text).strip()))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nice_tf.core.errors import InputError, format_option
-from nice_tf.data.schema import Column
+from nice_tf.data.columns import CategoryColumn
 
 LABEL_NAME = "label"
 _MAX_INTEGER_DIGITS = 15  # Exact in float64.
@@ -23,7 +23,7 @@ def require_labels(labels: np.ndarray | None, source_name: str) -> pd.Series:
     return pd.Series(labels.tolist(), name=LABEL_NAME)
 
 
-def normalize_labels(column: Column) -> Column:
+def normalize_labels(column: CategoryColumn) -> CategoryColumn:
     """Return `column` with integer categories if all of them are integers, or else strings.
 
     Directories named 0 to 9 thus give the same labels as an array of those numbers.

@@ -8,9 +8,10 @@ import numpy as np
 
 from nice_tf.core import limits
 from nice_tf.core.errors import InputError, format_option
-from nice_tf.data.categories import append_categories, count_values, encode_categories
+from nice_tf.data.categories import count_values
+from nice_tf.data.columns import CategoryColumn
 from nice_tf.data.readers.image_decoding import resize_pixels
-from nice_tf.data.schema import Batch, Column, ImageSchema
+from nice_tf.data.schema import Batch, ImageSchema
 from nice_tf.data.shuffled_store import WeightedBatch
 from nice_tf.data.source import ImageChunk
 from nice_tf.images.labels import LABEL_NAME, normalize_labels, require_labels
@@ -53,7 +54,7 @@ class ImageSchemaBuilder:
         self._source_name = source_name
         self._resize_shape = resize_shape
         self._bit_depth = bit_depth
-        self._label_column = Column(LABEL_NAME, "category") if is_conditional else None
+        self._label_column = CategoryColumn(LABEL_NAME) if is_conditional else None
         self._shape: tuple[int, ...] = ()
         self._max_pixel = 0
         self._base = base
@@ -61,6 +62,7 @@ class ImageSchemaBuilder:
             raise _make_mismatch_error(f"has no {format_option('condition', LABEL_NAME)}")
         if base and base.conditions:
             (column,) = base.conditions
+            assert isinstance(column, CategoryColumn)
             self._label_column = replace(column, categories=tuple(map(str, column.categories)))
 
     def iter_batches(self, chunks: Iterable[ImageChunk]) -> Iterator[Batch | WeightedBatch]:
@@ -72,8 +74,8 @@ class ImageSchemaBuilder:
                 labels = require_labels(chunk.labels, self._source_name)
                 if self._base:  # Last time, the same labels may have been directory names.
                     labels = labels.astype("str").str.removesuffix(".0")
-                self._label_column = append_categories(self._label_column, count_values(labels))
-                condition = encode_categories(labels, self._label_column)[:, None]
+                self._label_column = self._label_column.append_categories(count_values(labels))
+                condition = self._label_column.encode(labels)[:, None]
             batch = Batch(pixels, condition)
             yield batch if chunk.weights is None else WeightedBatch(*batch, chunk.weights)
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nice_tf.core.stateless_random import make_row_seeds
-from nice_tf.data.schema import UNKNOWN_CATEGORY, Batch, Column
+from nice_tf.data.columns import UNKNOWN_CATEGORY, Column
+from nice_tf.data.schema import Batch
 from nice_tf.models import metrics
 from nice_tf.models.batch_predictor import BatchPredictor
 from nice_tf.models.flow_model import INVALID_LOG_PROB

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from nice_tf.data.schema import Column
+from nice_tf.data.columns import Column
 
 
 def count_one_hot_features(conditions: Sequence[Column]) -> int:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
 
-from nice_tf.data.schema import Column, TableSchema
+from nice_tf.data.columns import Column
+from nice_tf.data.schema import TableSchema
+from nice_tf.data.value_formats import truncate_text
 from nice_tf.report.charts import DATA_COLOR, MODEL_COLOR, render_chart
 from nice_tf.report.section import EmbeddedImage
-from nice_tf.tabular.frame_codec import decode_cells
 
 _GRID_COLUMN_COUNT = 4
 _MAX_HISTOGRAM_COUNT = 16
@@ -21,14 +21,8 @@ _MAX_BIN_COUNT = 40
 _MAX_CORRELATED_COLUMN_COUNT = 100
 _MAX_TICK_COUNT = 4
 _MAX_NAME_LENGTH = 18
-_MAX_TICK_LABEL_LENGTH = 12
 _MAX_HORIZONTAL_LABEL_LENGTH = 4
 _JITTER_RADIUS = 0.3
-
-
-def _truncate_text(text: str, max_length: int) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= max_length else f"{text[: max_length - 1]}\N{HORIZONTAL ELLIPSIS}"
 
 
 def _compute_limits(column: Column, cells: np.ndarray) -> tuple[float, float]:
@@ -38,31 +32,9 @@ def _compute_limits(column: Column, cells: np.ndarray) -> tuple[float, float]:
     return lower - column.resolution / 2, upper + column.resolution / 2
 
 
-def _choose_ticks(column: Column, lower: float, upper: float) -> tuple[np.ndarray, list[str]]:
-    """Return the positions and labels of a few ticks from `lower` to `upper`."""
-    if column.categories or column.kind == "date":
-        first, last = math.ceil(lower), math.floor(upper)
-        positions: np.ndarray = np.arange(
-            first, last + 1, max(1, math.ceil((last - first + 1) / _MAX_TICK_COUNT))
-        )
-        if column.categories:
-            labels = map(str, decode_cells(column, positions.astype(float)))
-            return positions, [_truncate_text(label, _MAX_TICK_LABEL_LENGTH) for label in labels]
-        if len(positions) > 1:
-            dates = decode_cells(column, positions.astype(float))
-            return positions, list(np.datetime_as_string(dates, "D"))
-        positions = np.linspace(lower, upper, 5)[1::2]
-        times = np.datetime_as_string(decode_cells(column, positions), "s")
-        return positions, [time.partition("T")[2] for time in times]
-    locator = MaxNLocator(_MAX_TICK_COUNT - 1, integer=column.kind == "whole")
-    positions = np.asarray(locator.tick_values(lower, upper))
-    positions = positions[(lower <= positions) & (positions <= upper)]
-    # Full labels replace Matplotlib's offset text, which collides with the axis label.
-    return positions, [f"{position:.12g}" for position in positions]
-
-
 def _set_ticks(axis: Any, column: Column, limits: tuple[float, float]) -> None:
-    positions, labels = _choose_ticks(column, *limits)
+    ticks = column.choose_ticks(*limits, _MAX_TICK_COUNT)
+    positions, labels = list(ticks), list(ticks.values())
     style = {}
     if axis.axis_name == "x" and max(map(len, labels), default=0) > _MAX_HORIZONTAL_LABEL_LENGTH:
         style = {"rotation": 45, "horizontalalignment": "right", "rotation_mode": "anchor"}
@@ -80,7 +52,7 @@ def _draw_histograms(axes: Any, column: Column, held_out: np.ndarray, samples: n
     ):
         counts, _ = np.histogram(cells, edges)
         axes.stairs(counts / max(1, int(counts.sum())), edges, **style)
-    axes.set(title=_truncate_text(column.name, _MAX_NAME_LENGTH), yticks=[])
+    axes.set(title=truncate_text(column.name, _MAX_NAME_LENGTH), yticks=[])
     _set_ticks(axes.xaxis, column, (lower, upper))
 
 
@@ -120,13 +92,13 @@ def _draw_scatter(
 ) -> None:
     """Plot `[row_count, 2]` cells, within limits that `samples` of the same two columns set."""
     # Without jitter, all rows with the same discrete values would be one dot.
-    jitter = [_JITTER_RADIUS if column.kind in ("category", "whole") else 0 for column in columns]
+    jitter = [_JITTER_RADIUS * column.is_discrete for column in columns]
     points = cells + np.random.default_rng(0).uniform(-1, 1, cells.shape) * jitter
     axes.plot(*points.T, ".", markersize=2, alpha=0.4, color=color)
     limits = [_compute_limits(*pair) for pair in zip(columns, samples.T, strict=True)]
     for axis, column, axis_limits in zip((axes.xaxis, axes.yaxis), columns, limits, strict=True):
         _set_ticks(axis, column, axis_limits)
-        axis.set_label_text(_truncate_text(column.name, _MAX_NAME_LENGTH))
+        axis.set_label_text(truncate_text(column.name, _MAX_NAME_LENGTH))
     axes.set(xlim=limits[0], ylim=limits[1])
 
 

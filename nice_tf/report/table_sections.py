@@ -12,7 +12,6 @@ from nice_tf.report.detection import build_detection_section
 from nice_tf.report.row_selection import select_conditions, select_held_out_rows
 from nice_tf.report.section import Section
 from nice_tf.report.table_charts import render_marginals, render_pairs
-from nice_tf.tabular.frame_codec import describe_column, format_cells
 from nice_tf.tabular.score_frames import find_top_cells
 
 _CHART_ROW_COUNT = 2000
@@ -21,7 +20,7 @@ _RAREST_ROW_COUNT = 10
 
 def _build_column_section(schema: TableSchema) -> Section:
     text = f"As they were inferred. {format_option('kind')} overrides this."
-    rows = [[column.name, describe_column(column)] for column in schema.columns]
+    rows = [[column.name, column.describe()] for column in schema.columns]
     return Section("Columns", text, rows=rows)
 
 
@@ -39,7 +38,7 @@ def _build_rarest_rows_section(flow: Flow, schema: TableSchema, held_out: Batch)
         columns += [("top_column", top_cells.names), ("expected_value", top_cells.expected_values)]
         text += " top_column holds the most unusual cell, where the others suggest expected_value."
     for column, cells in zip(schema.columns, rarest.x.T, strict=True):
-        columns.append((column.name, format_cells(column, cells)))
+        columns.append((column.name, column.format_cells(cells)))
     header, values = zip(*columns, strict=True)
     return Section("The rarest rows", text, header=header, rows=list(zip(*values, strict=True)))
 

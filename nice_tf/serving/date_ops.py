@@ -6,8 +6,8 @@ import re
 import numpy as np
 import tensorflow as tf
 
-from nice_tf.data.date_formats import MICROSECONDS_PER_SECOND, get_time_unit
-from nice_tf.data.schema import Column
+from nice_tf.data.columns import DateColumn
+from nice_tf.data.date_formats import MICROSECONDS_PER_SECOND
 from nice_tf.data.time_zones import MICROSECONDS_PER_DAY, OffsetTable, get_offset_table
 from nice_tf.data.value_formats import MISSING_VALUE_TOKENS
 from nice_tf.serving.string_ops import collapse_whitespace, look_up
@@ -60,7 +60,7 @@ def _look_up_offsets(times: tf.Tensor, transitions: np.ndarray, table: OffsetTab
     return tf.gather(table.offsets, tf.searchsorted(transitions, times, "right"))
 
 
-def _move_year_first(text: tf.Tensor, column: Column) -> tf.Tensor:
+def _move_year_first(text: tf.Tensor, column: DateColumn) -> tf.Tensor:
     """Rewrite `20230623`, and the order of the column's training dates, as year, month and day."""
     text = tf.strings.regex_replace(text, r"^(\d{4})(\d\d)(\d\d)($|[t ])", r"\1-\2-\3\4")
     fields = re.findall("%([dmbBYy])", column.date_format)
@@ -84,7 +84,7 @@ def _to_integers(*fields: tf.Tensor) -> list[tf.Tensor]:
     return [tf.strings.to_number(field, tf.int64) for field in fields]
 
 
-def _parse_day(text: tf.Tensor, column: Column) -> tuple[tf.Tensor, tf.Tensor]:
+def _parse_day(text: tf.Tensor, column: DateColumn) -> tuple[tf.Tensor, tf.Tensor]:
     """Return the days since 1970 that `text` starts with, and whether that date exists."""
     # A leading zero gives a value to a group that did not match.
     year, short_year, month, day = _extract_fields(text, f"{_DAY_PATTERN}.*", r"0\1,0\2,\3,\4")
@@ -111,12 +111,12 @@ def _parse_time(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     return times, zone != "", is_valid
 
 
-def parse_dates(text: tf.Tensor, column: Column) -> tf.Tensor:
+def parse_dates(column: DateColumn, text: tf.Tensor) -> tf.Tensor:
     """Parse dates as `DateParser` does: in ISO 8601, or in the order of the training dates.
 
     Args:
-        text: string `[batch_size]`.
         column: A date column. A time without a UTC offset is in its zone.
+        text: string `[batch_size]`.
 
     Returns:
         float64 `[batch_size]`, in days since 1970-01-01 UTC: NaN for a missing value, and infinity
@@ -136,7 +136,7 @@ def parse_dates(text: tf.Tensor, column: Column) -> tf.Tensor:
         table = get_offset_table(column.time_zone)
         utc_times = times - _look_up_offsets(times, table.local_transitions, table)
         times = tf.where(is_zoned, times, utc_times)
-    unit = get_time_unit(column)
+    unit = column.time_unit
     quotients = times // unit
     quotients += tf.cast(2 * (times % unit) + quotients % 2 > unit, tf.int64)  # Ties to even.
     cells = tf.cast(quotients, tf.float64) / (MICROSECONDS_PER_DAY // unit)
@@ -149,8 +149,8 @@ def _join_zero_padded(fields: list[tf.Tensor], widths: list[int], separator: str
     return tf.strings.join(padded_fields, separator)
 
 
-def _format_time(times: tf.Tensor, offsets: tf.Tensor, column: Column) -> tf.Tensor:
-    seconds, unit = times // MICROSECONDS_PER_SECOND, get_time_unit(column)
+def _format_time(times: tf.Tensor, offsets: tf.Tensor, column: DateColumn) -> tf.Tensor:
+    seconds, unit = times // MICROSECONDS_PER_SECOND, column.time_unit
     text = _join_zero_padded([seconds // 3600 % 24, seconds // 60 % 60, seconds % 60], [2] * 3, ":")
     if digit_count := len(str(MICROSECONDS_PER_SECOND // unit)) - 1:
         fraction = times % MICROSECONDS_PER_SECOND // unit
@@ -162,17 +162,17 @@ def _format_time(times: tf.Tensor, offsets: tf.Tensor, column: Column) -> tf.Ten
     return text + sign + _join_zero_padded([minutes // 60, minutes % 60], [2, 2], ":")
 
 
-def format_dates(days: tf.Tensor, column: Column) -> tf.Tensor:
+def format_dates(column: DateColumn, days: tf.Tensor) -> tf.Tensor:
     """Format dates in ISO 8601, in the zone of `column`.
 
     Args:
-        days: float64 `[batch_size]`, in days since 1970-01-01 UTC.
         column: A date column. Unless its resolution is one day, the time is written too.
+        days: float64 `[batch_size]`, in days since 1970-01-01 UTC.
 
     Returns:
         string `[batch_size]`: `""` where `days` is NaN or out of range.
     """
-    has_time, unit = column.resolution != 1, get_time_unit(column)
+    has_time, unit = column.resolution != 1, column.time_unit
     is_in_range = tf.abs(days) < _MAX_ABSOLUTE_DAYS
     unit_counts = tf.math.rint(tf.where(is_in_range, days, 0) * (MICROSECONDS_PER_DAY // unit))
     times = tf.cast(unit_counts, tf.int64) * unit

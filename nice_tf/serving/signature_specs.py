@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nice_tf.data.schema import Column, ImageSchema, Schema, TableSchema
+from nice_tf.data.columns import Column
+from nice_tf.data.schema import ImageSchema, Schema, TableSchema
 from nice_tf.models.architecture import Architecture
-from nice_tf.serving import date_ops, string_ops
+from nice_tf.serving.column_ops import decode_column, encode_column
 
 type Tensors = Mapping[str, tf.Tensor]
 type Specs = dict[str, tf.TensorSpec]
@@ -44,21 +45,6 @@ def make_tensor_names(column_names: Sequence[str]) -> dict[str, str]:
             tensor_names[name] += "_"
         taken.add(tensor_names[name].lower())
     return {name: tensor_names[name] for name in column_names}
-
-
-def encode_column(values: tf.Tensor, column: Column) -> tf.Tensor:
-    """Return the `[batch_size]` values that a signature takes as float64 cells."""
-    if column.kind == "date":
-        return date_ops.parse_dates(values, column)
-    values = values if column.is_text else tf.cast(values, tf.float64)
-    return string_ops.encode_categories(values, column) if column.categories else values
-
-
-def decode_column(cells: tf.Tensor, column: Column) -> tf.Tensor:
-    """Return float64 `[batch_size]` cells as the values that a signature gives."""
-    if column.kind == "date":
-        return date_ops.format_dates(cells, column)
-    return string_ops.decode_categories(cells, column) if column.categories else cells
 
 
 class SignatureSpecs:
@@ -109,7 +95,7 @@ class SignatureSpecs:
     def _encode_cells(self, inputs: Tensors, columns: Sequence[Column]) -> tf.Tensor:
         if not columns:
             return tf.zeros([tf.shape(next(iter(inputs.values())))[0], 0], tf.float64)
-        cells = [encode_column(inputs[self.tensor_names[c.name]], c) for c in columns]
+        cells = [encode_column(c, inputs[self.tensor_names[c.name]]) for c in columns]
         return tf.stack(cells, 1)
 
     def find_missing_values(self, x: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -132,7 +118,7 @@ class SignatureSpecs:
         if not self.columns:
             return {"x": x}
         pairs = zip(self.columns, tf.unstack(x, len(self.columns), axis=1), strict=True)
-        return {self.tensor_names[c.name]: decode_column(cells, c) for c, cells in pairs}
+        return {self.tensor_names[c.name]: decode_column(c, cells) for c, cells in pairs}
 
 
 class ImageSignatureSpecs(SignatureSpecs):

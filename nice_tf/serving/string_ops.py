@@ -6,8 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from nice_tf.data.category_lookup import get_category_lookup
-from nice_tf.data.schema import UNKNOWN_CATEGORY, Column
+from nice_tf.data.columns import UNKNOWN_CATEGORY, CategoryColumn
 from nice_tf.data.value_formats import normalize_name, normalize_spacing
 
 _WHITESPACE_PATTERN = r"[\s\pZ\x0b\x1c-\x1f\x{85}]+"  # What `str.split` splits on.
@@ -40,9 +39,9 @@ def look_up(text: tf.Tensor, table: Mapping[str, float], default: float | tf.Ten
     return tf.where(is_key, tf.gather(values, indices), default)
 
 
-def _match_strings(text: tf.Tensor, column: Column) -> tf.Tensor:
+def _match_strings(text: tf.Tensor, column: CategoryColumn) -> tf.Tensor:
     """Apply `CategoryLookup.find_code`. A graph cannot normalize Unicode, so each form is a key."""
-    lookup = get_category_lookup(column)
+    lookup = column.lookup
     variants = {
         " ".join(variant.split())
         for key in (*lookup.exact, *lookup.by_spacing, *lookup.by_name)
@@ -79,14 +78,14 @@ def _match_numbers(values: tf.Tensor, categories: np.ndarray) -> tuple[tf.Tensor
     return tf.argmin(tf.where(is_match, distances, np.inf), 1), tf.reduce_any(is_match, 1)
 
 
-def encode_categories(values: tf.Tensor, column: Column) -> tf.Tensor:
+def encode_categories(column: CategoryColumn, values: tf.Tensor) -> tf.Tensor:
     """Return the index of each value in `column.categories`.
 
     A number may differ from its category in the last digit, as TF Serving's parser makes it do.
 
     Args:
-        values: `[batch_size]`, string if `column.is_text` and float64 otherwise.
-        column: A column with categories.
+        column: The column.
+        values: `[batch_size]`, string if `column.is_text` and numeric otherwise.
 
     Returns:
         float64 `[batch_size]`: NaN for a missing value, and `UNKNOWN_CATEGORY` for a value that is
@@ -94,17 +93,18 @@ def encode_categories(values: tf.Tensor, column: Column) -> tf.Tensor:
     """
     if column.is_text:
         return _match_strings(values, column)
+    values = tf.cast(values, tf.float64)
     indices, is_known = _match_numbers(values, np.array(column.categories, np.float64))
     codes = tf.where(is_known, tf.cast(indices, tf.float64), UNKNOWN_CATEGORY)
     return tf.where(tf.math.is_nan(values), values, codes)
 
 
-def decode_categories(cells: tf.Tensor, column: Column) -> tf.Tensor:
+def decode_categories(column: CategoryColumn, cells: tf.Tensor) -> tf.Tensor:
     """Return the category whose index is nearest to each cell.
 
     Args:
+        column: The column.
         cells: float64 `[batch_size]`.
-        column: A column with categories.
 
     Returns:
         `[batch_size]`, string if `column.is_text` and float64 otherwise. A NaN cell gives `""` or

@@ -11,8 +11,9 @@ import tensorflow as tf
 from nice_tf.core import runtime
 from nice_tf.core.stateless_random import make_row_seeds
 from nice_tf.models.flow_model import FlowModel
+from nice_tf.serving.column_ops import decode_column, encode_column
 from nice_tf.serving.saved_model_session import SavedModelSession
-from nice_tf.serving.signature_specs import SignatureSpecs, decode_column, encode_column
+from nice_tf.serving.signature_specs import SignatureSpecs
 from nice_tf.serving.signatures import ServingFunctions
 
 type ArraysBySignature = dict[str, dict[str, np.ndarray]]
@@ -45,7 +46,7 @@ def build_verification_calls(
     inputs = {"seed": make_row_seeds(0, 1), "temperature": tf.constant([0.7])}
     for column, (name, spec) in zip(schema.conditions, specs.condition_specs.items(), strict=True):
         inputs[name] = tf.cast(
-            decode_column(tf.constant([column.minimum], tf.float64), column), spec.dtype
+            decode_column(column, tf.constant([column.minimum], tf.float64)), spec.dtype
         )
     calls, input_specs = VerificationCalls({}, {}), specs.get_input_specs()
     for name in dict.fromkeys(["sample_tempered", "encode", *input_specs]):
@@ -97,7 +98,7 @@ def verify_export(version_directory: Path, specs: SignatureSpecs, calls: Verific
 
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(call_signature, calls.requests))
-    dates = {specs.tensor_names[c.name]: c for c in specs.columns if c.kind == "date"}
+    dates = {specs.tensor_names[c.name]: c for c in specs.columns if c.is_time}
     for name, outputs in zip(calls.requests, results, strict=True):
         for key, actual in outputs.items():
             expected = calls.expected[name][key]
@@ -108,7 +109,7 @@ def verify_export(version_directory: Path, specs: SignatureSpecs, calls: Verific
                 scale, step = specs.get_value_scales(key)
                 if column := dates.get(key):  # As text, a difference of a second would be refused.
                     actual, expected = (
-                        encode_column(tf.constant(text), column).numpy()
+                        encode_column(column, tf.constant(text)).numpy()
                         for text in (actual, expected)
                     )
                 step = step * (name != "decode" or key in dates)

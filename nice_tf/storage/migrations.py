@@ -158,8 +158,22 @@ def _migrate_5_to_6(document: Document) -> None:
         _move_progress_to_header(document)
 
 
+def _drop_keys_of_other_kinds(schema: Record) -> None:
+    """Every column had the keys of all kinds."""
+    keys_by_kind = {
+        "category": ("categories", "category_matching", "ordered"),
+        "date": ("date_format", "date_template", "time_zone", "min_year"),
+    }
+    for column in (*schema.get("columns", ()), *schema.get("conditions", ())):
+        for kind in keys_by_kind.keys() - {column["kind"]}:
+            for key in keys_by_kind[kind]:
+                del column[key]
+
+
 def _migrate_6_to_7(document: Document) -> None:
     """A table model without a masked network is marked as a legacy one."""
+    if "schema" in document.record:
+        _drop_keys_of_other_kinds(document.record["schema"])
 
 
 _STEPS: tuple[Callable[[Document], None], ...] = (

@@ -6,13 +6,15 @@ that has a default, so a new field needs no migration if its default is the earl
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from operator import attrgetter
+from functools import partial, reduce
+from operator import attrgetter, or_
 from typing import Any
 
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 from cattrs.preconf.json import make_converter
 from cattrs.strategies import configure_tagged_union
 
+from nice_tf.data.columns import COLUMN_CLASSES, Column
 from nice_tf.data.schema import Schema
 
 _STORED_KEYS = {
@@ -61,7 +63,16 @@ def _convert_scalar(value: Any, cls: type) -> Any:
 
 for _scalar_type in (bool, int, float, str):
     _converter.register_structure_hook(_scalar_type, _convert_scalar)
-configure_tagged_union(Schema, _converter, tag_name="kind", tag_generator=attrgetter("kind"))
+_tag_by_kind = partial(configure_tagged_union, tag_name="kind", tag_generator=attrgetter("kind"))
+_AnyColumn: Any = reduce(or_, COLUMN_CLASSES.values())
+_tag_by_kind(_AnyColumn, _converter)
+_converter.register_structure_hook_func(
+    lambda cls: cls is Column, _converter.get_structure_hook(_AnyColumn)
+)
+_converter.register_unstructure_hook_func(
+    lambda cls: cls is Column, _converter.get_unstructure_hook(_AnyColumn)
+)
+_tag_by_kind(Schema, _converter)
 
 
 def serialize(value: Any) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from nice_tf.bijectors import CallOptions, Chain, FlowBijector
 from nice_tf.bijectors.base import NamedWeights, ValueAndLogDet
 from nice_tf.models.base_distributions import build_standard_distribution
 from nice_tf.tabular.base_model import NAN, gather_columns
-from nice_tf.tabular.cell_codec import HIDDEN_CLASS, CellGeometry, EncodedCells
+from nice_tf.tabular.cell_codec import MASKED_CLASS, EncodedCells, PositionsAndLogSlopes
 from nice_tf.tabular.masked_network import MaskedNetwork
 
 _MIN_PROBABILITY = 1e-15
@@ -123,6 +123,7 @@ class AutoregressiveCoupling(FlowBijector):
         super().__init__(size, parameters=parameters, data_dtype=tf.float64)
         self.network, self.order, self.couplings = network, order, couplings
         self.embedding, self.latent = embedding, latent
+        self.cond_dim = network.codec.feature_count if network.codec.column_count > size else 0
         self.continuous_indices = np.setdiff1d(np.arange(size), order)
         self._output_order = np.argsort([*order, *self.continuous_indices])
         self._is_outside_order = ~np.isin(np.arange(network.codec.column_count), order)
@@ -135,7 +136,7 @@ class AutoregressiveCoupling(FlowBijector):
 
     def _get_condition_features(self, x: tf.Tensor, options: CallOptions) -> tf.Tensor:
         codec = self.network.codec
-        if codec.column_count == self.data_shape[0]:
+        if not self.cond_dim:
             return tf.zeros([tf.shape(x)[0], codec.feature_count])
         if options.condition is None or options.condition.shape[-1] != codec.feature_count:
             raise ValueError("This model needs a condition: pass condition=flow.condition(...).")
@@ -145,32 +146,32 @@ class AutoregressiveCoupling(FlowBijector):
         self, cells: EncodedCells, condition: tf.Tensor, options: CallOptions
     ) -> CallOptions:
         features = (
-            self.network.codec.compute_features(cells.hide(self._is_outside_order)) + condition
+            self.network.codec.compute_features(cells.mask(self._is_outside_order)) + condition
         )
         return options._replace(condition=tf.matmul(features, self.embedding))
 
     def _invert_atom_columns(
-        self, cells: EncodedCells, geometry: CellGeometry, condition: tf.Tensor
+        self, cells: EncodedCells, intervals: PositionsAndLogSlopes, condition: tf.Tensor
     ) -> ValueAndLogDet:
         log_probs, probabilities = evaluate_in_order(
-            self.network, self.network.embed(condition), self.order, cells, geometry.positions
+            self.network, self.network.embed(condition), self.order, cells, intervals.positions
         )
         probabilities = tf.clip_by_value(probabilities, _MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
         z = tf.cast(
             build_standard_distribution(self.latent, tf.float64).quantile(probabilities), tf.float32
         )
-        log_probs += gather_columns(geometry.log_slopes, self.order)
-        is_outside_support = gather_columns(cells.classes, self.order) == HIDDEN_CLASS
+        log_probs += gather_columns(intervals.log_slopes, self.order)
+        is_outside_support = gather_columns(cells.classes, self.order) == MASKED_CLASS
         return z, tf.where(is_outside_support, -np.inf, log_probs)
 
     def inverse_and_log_det(self, x: tf.Tensor, options: CallOptions) -> ValueAndLogDet:
         codec, condition = self.network.codec, self._get_condition_features(x, options)
         padding = [[0, 0], [0, codec.column_count - x.shape[1]]]
-        cells, geometry = codec.encode_with_geometry(tf.pad(x, padding, constant_values=NAN))
+        cells, intervals = codec.encode_with_positions(tf.pad(x, padding, constant_values=NAN))
         if options.is_training or not len(self.order):
             z = log_probs = tf.zeros([tf.shape(x)[0], len(self.order)])
         else:
-            z, log_probs = self._invert_atom_columns(cells, geometry, condition)
+            z, log_probs = self._invert_atom_columns(cells, intervals, condition)
         # dz/dx is the density of x over that of z.
         log_det = tf.reduce_sum(log_probs - build_standard_distribution(self.latent).log_prob(z), 1)
         if self.couplings is not None:
@@ -183,7 +184,7 @@ class AutoregressiveCoupling(FlowBijector):
     def _sample_atom_columns(
         self, z: tf.Tensor, condition: tf.Tensor
     ) -> tuple[EncodedCells, tf.Tensor]:
-        """Return all of the network's columns, of which those without atoms are hidden."""
+        """Return all of the network's columns, of which those without atoms are masked."""
         network = self.network
 
         def sample_column(context: tf.Tensor, inputs: Any) -> Any:
@@ -200,12 +201,12 @@ class AutoregressiveCoupling(FlowBijector):
         steps = np.zeros(network.codec.column_count, np.int32)
         steps[self.order] = np.arange(len(self.order))
         classes, values, positions = (tf.gather(output, steps, axis=1) for output in outputs)
-        return EncodedCells(classes, values).hide(self._is_outside_order), positions
+        return EncodedCells(classes, values).mask(self._is_outside_order), positions
 
     def forward_batch(self, z: tf.Tensor, options: CallOptions) -> tf.Tensor:
         codec, condition = self.network.codec, self._get_condition_features(z, options)
         shape, parts = [tf.shape(z)[0], codec.column_count], []
-        cells = EncodedCells(tf.fill(shape, HIDDEN_CLASS), tf.zeros(shape))
+        cells = EncodedCells(tf.fill(shape, MASKED_CLASS), tf.zeros(shape))
         if len(self.order):
             cells, positions = self._sample_atom_columns(z, condition)
             # At an end of its interval, a cell could round into the next one.

@@ -13,13 +13,13 @@ import tensorflow as tf
 from scipy import special
 
 from nice_tf.bijectors import CallOptions, MarginalGaussianization
-from nice_tf.data.schema import Column
+from nice_tf.data.columns import Column
 from nice_tf.models.conditioning import is_known_value
 from nice_tf.models.flow_model import Arrays
 from nice_tf.tabular.atoms import AtomFinder, find_atoms
 from nice_tf.tabular.marginal_fitting import fit_gaussianizing_bins, stack_bins
 
-HIDDEN_CLASS = -1
+MASKED_CLASS = -1
 VALUE_FEATURE_COUNT = 5
 
 _MAX_VALUE, _MAX_DATE_VALUE = 6.0, 3.0
@@ -34,18 +34,18 @@ class EncodedCells(NamedTuple):
     """Cells as the networks see them. Every field is `[batch_size, column_count]`.
 
     Attributes:
-        classes: The int32 index of the class within its column, or `HIDDEN_CLASS`.
+        classes: The int32 index of the class within its column, or `MASKED_CLASS`.
         values: float32: a continuous cell's Gaussianized value, or an atom's normal score.
     """
 
     classes: tf.Tensor
     values: tf.Tensor
 
-    def hide(self, mask: tf.Tensor) -> EncodedCells:
-        return EncodedCells(tf.where(mask, HIDDEN_CLASS, self.classes), self.values)
+    def mask(self, is_masked: tf.Tensor) -> EncodedCells:
+        return EncodedCells(tf.where(is_masked, MASKED_CLASS, self.classes), self.values)
 
 
-class CellGeometry(NamedTuple):
+class PositionsAndLogSlopes(NamedTuple):
     """What an `EncodedCells` leaves out.
 
     Attributes:
@@ -112,7 +112,7 @@ class CellCodec(tf.Module):
         self.class_row_counts = statistics["class_row_counts"]
         self.class_scores = statistics["class_scores"]
         self.marginals = MarginalGaussianization(statistics["gaussianizing_bins"])
-        bounds = [_MAX_DATE_VALUE if column.kind == "date" else _MAX_VALUE for column in columns]
+        bounds = [_MAX_DATE_VALUE if column.is_time else _MAX_VALUE for column in columns]
         self.value_bounds = np.array(bounds, np.float32)
 
         class_counts = self.atom_counts + self.is_numeric
@@ -150,8 +150,8 @@ class CellCodec(tf.Module):
         """Return the cell that each class stands for, which is meaningful for atoms only."""
         return self._look_up(self.class_cells, classes)
 
-    def encode_with_geometry(self, cells: tf.Tensor) -> tuple[EncodedCells, CellGeometry]:
-        """Encode cells. Those that are missing, infinite or of an unseen category are hidden."""
+    def encode_with_positions(self, cells: tf.Tensor) -> tuple[EncodedCells, PositionsAndLogSlopes]:
+        """Encode cells. Those that are missing, infinite or of an unseen category are masked."""
         is_known = is_known_value(cells, self.get_arguments()[0])
         cells = tf.where(is_known, cells, self.minimums)
         edge_counts = self._count_edges(self._lower_edges, cells)
@@ -162,11 +162,11 @@ class CellCodec(tf.Module):
         values, log_slopes = self.marginals.invert_columns(collapsed)
         values = tf.where(is_atom, self._look_up(self.class_scores, classes), values)
         log_slopes = tf.where(is_atom, -np.log(self.resolutions).astype(np.float32), log_slopes)
-        encoded = EncodedCells(classes, values).hide(~(is_known & (is_atom | self.is_numeric)))
-        return encoded, CellGeometry(positions, log_slopes)
+        encoded = EncodedCells(classes, values).mask(~(is_known & (is_atom | self.is_numeric)))
+        return encoded, PositionsAndLogSlopes(positions, log_slopes)
 
     def encode(self, cells: tf.Tensor) -> EncodedCells:
-        return self.encode_with_geometry(cells)[0]
+        return self.encode_with_positions(cells)[0]
 
     def decode(self, encoded: EncodedCells, positions: tf.Tensor | float = 0.5) -> tf.Tensor:
         """Return the cells of classes and values. By default an atom gives its exact value."""
@@ -184,20 +184,20 @@ class CellCodec(tf.Module):
         return tf.one_hot(self.class_columns, self.column_count, axis=0)
 
     def compute_one_hot(self, classes: tf.Tensor) -> tf.Tensor:
-        """Return float32 `[batch_size, class_count]`, with zeros for a hidden cell."""
+        """Return float32 `[batch_size, class_count]`, with zeros for a masked cell."""
         return tf.cast(
             tf.gather(classes, self.class_columns, axis=1) == self.class_indices, tf.float32
         )
 
     def compute_features(self, encoded: EncodedCells) -> tf.Tensor:
-        """Return float32 `[batch_size, feature_count]`. A hidden cell's features are all zero."""
+        """Return float32 `[batch_size, feature_count]`. A masked cell's features are all zero."""
         value_features = compute_value_features(encoded, self.value_bounds)
         return tf.concat([self.compute_one_hot(encoded.classes), *value_features], 1)
 
 
 def compute_value_features(encoded: EncodedCells, bounds: tf.Tensor) -> list[tf.Tensor]:
     """Return `VALUE_FEATURE_COUNT` functions of each value, clipped to `bounds`."""
-    is_observed = tf.cast(encoded.classes != HIDDEN_CLASS, tf.float32)
+    is_observed = tf.cast(encoded.classes != MASKED_CLASS, tf.float32)
     values = tf.minimum(tf.maximum(encoded.values, -bounds), bounds) * is_observed
     phases, amplitudes = (
         _FOURIER_FEATURE_FREQUENCY * values,

@@ -5,7 +5,7 @@ cell j is proportional to q(x_j) / p(x_j | other cells). That ratio has no unit,
 categories, frequent values and continuous values alike.
 
 A wrong cell also spoils the network's predictions of the others, which then look wrong too. So each
-of the likeliest candidates is hidden in turn, and its log-ratio rises by part of what the other
+of the likeliest candidates is masked in turn, and its log-ratio rises by part of what the other
 cells gain. A cell's score is log(1 + ratio).
 """
 
@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from nice_tf.models.flow_model import MAX_ANOMALY_SCORE
 from nice_tf.tabular.anomaly_rules import IMPOSSIBLE_VALUE_SCORE
-from nice_tf.tabular.cell_codec import HIDDEN_CLASS, CellCodec, EncodedCells
+from nice_tf.tabular.cell_codec import MASKED_CLASS, CellCodec, EncodedCells
 from nice_tf.tabular.masked_network import MaskedNetwork
 
 _CANDIDATE_COUNT = 3
@@ -26,7 +26,7 @@ _MIN_LOG_PROB = -1000.0
 def _compute_conditional_log_probs(
     network: MaskedNetwork, cells: EncodedCells, column_count: int
 ) -> tf.Tensor:
-    """Return log p(cell | other cells) for the first `column_count` columns; 0 where hidden."""
+    """Return log p(cell | other cells) for the first `column_count` columns; 0 where masked."""
     context = network.embed(network.codec.compute_features(cells))
 
     def evaluate_column(column: tf.Tensor) -> tf.Tensor:
@@ -35,7 +35,7 @@ def _compute_conditional_log_probs(
         others = context - network.embed_column(column, cell)
         log_probs = network.predict_column(others, column).log_prob(cell)
         log_probs = tf.where(log_probs > _MIN_LOG_PROB, log_probs, _MIN_LOG_PROB)  # Also for NaN.
-        return tf.where(classes == HIDDEN_CLASS, 0.0, log_probs)[:, 0]
+        return tf.where(classes == MASKED_CLASS, 0.0, log_probs)[:, 0]
 
     columns = tf.range(column_count)
     return tf.transpose(
@@ -59,9 +59,9 @@ def _compute_reference_log_probs(
 
 
 def _compute_log_ratios(network: MaskedNetwork, cells: tf.Tensor, count: int) -> tf.Tensor:
-    """Return `[batch_size, count]` log-ratios, with -inf for a hidden cell."""
+    """Return `[batch_size, count]` log-ratios, with -inf for a masked cell."""
     codec = network.codec
-    encoded, geometry = codec.encode_with_geometry(cells)
+    encoded, (_, log_slopes) = codec.encode_with_positions(cells)
     shape = [None, codec.column_count]
     evaluate = tf.function(
         lambda *parts: _compute_conditional_log_probs(network, EncodedCells(*parts), count),
@@ -69,14 +69,14 @@ def _compute_log_ratios(network: MaskedNetwork, cells: tf.Tensor, count: int) ->
         autograph=False,
     )
     log_probs = evaluate(*encoded)
-    log_ratios = _compute_reference_log_probs(codec, encoded, geometry.log_slopes)[:, :count]
-    is_hidden = encoded.classes[:, :count] == HIDDEN_CLASS
-    log_ratios = tf.where(is_hidden, -np.inf, log_ratios - log_probs)
+    log_ratios = _compute_reference_log_probs(codec, encoded, log_slopes)[:, :count]
+    is_masked = encoded.classes[:, :count] == MASKED_CLASS
+    log_ratios = tf.where(is_masked, -np.inf, log_ratios - log_probs)
 
     candidate_count = min(_CANDIDATE_COUNT, count)
     masks = tf.one_hot(tf.math.top_k(log_ratios, candidate_count).indices, codec.column_count)
     repeated = EncodedCells(*(tf.repeat(part, candidate_count, 0) for part in encoded))
-    new_log_probs = evaluate(*repeated.hide(tf.reshape(masks, [-1, codec.column_count]) > 0))
+    new_log_probs = evaluate(*repeated.mask(tf.reshape(masks, [-1, codec.column_count]) > 0))
     changes = tf.reshape(new_log_probs, [-1, candidate_count, count]) - log_probs[:, None]
     masks = masks[..., :count]
     gains = tf.nn.relu(tf.reduce_sum((1 - masks) * changes, 2, keepdims=True))

@@ -95,7 +95,7 @@ def iter_imputed_frames(
         impute_options: What to return. Its new columns follow those of `source`.
         escape_formulas: Whether to apply `escape_csv_formula` to imputed categories.
     """
-    parser = ColumnParser.from_source(source, read_options)
+    parser = ColumnParser(source.name, source.separator, read_options)
     merger = CellMerger(parser, source.notes, escape_formulas)
     source_indices = [source.header.index(name) for name in match_source_columns(schema, source)]
     draw_count = impute_options.draw_count

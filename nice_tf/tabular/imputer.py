@@ -145,7 +145,7 @@ class Imputer:
         drawn, log_prob = self._draw_columns(
             cells, is_target, probabilities[..., None], is_joint=True
         )
-        log_slopes = self._codec.encode_with_geometry(drawn)[1].log_slopes
+        log_slopes = self._codec.encode_with_positions(drawn)[1].log_slopes
         log_prob += tf.reduce_sum(tf.where(is_target, log_slopes, 0.0), 1)
         return tf.where(is_target, drawn, cells), log_prob
 

@@ -18,7 +18,7 @@ from nice_tf.data.shuffled_store import shuffle_rows
 from nice_tf.data.source import Given, ImageSource, InputChunk, TableSource
 from nice_tf.data.source_dispatch import open_source
 from nice_tf.data.splits import DataSplits, ValidationReader, split_rows, validate_row_count
-from nice_tf.tabular.frame_codec import describe_column, iter_encoded_frames, to_frame
+from nice_tf.tabular.frame_codec import iter_encoded_frames, to_frame
 from nice_tf.tabular.schema_builder import TableSchemaBuilder
 from nice_tf.tabular.schema_extension import TableSchemaExtender
 
@@ -139,7 +139,7 @@ def iter_input_chunks(
         Chunks whose `batch.x` is float64 `[row_count, len(schema.columns)]`.
     """
     reject_given(given)
-    parser = ColumnParser.from_source(source, read_options)
+    parser = ColumnParser(source.name, source.separator, read_options)
     for _, batch in iter_encoded_frames(schema, source, parser):
         yield InputChunk(batch)
 
@@ -175,4 +175,4 @@ def format_output(schema: TableSchema, x: np.ndarray) -> Any:
 def describe_schema(schema: TableSchema) -> tuple[str, list[str]]:
     """Return what the examples are called, and a line for each of the first columns."""
     columns = schema.columns[:_MAX_DESCRIBED_COLUMN_COUNT]
-    return "rows", [f"  {column.name!r}: {describe_column(column)}" for column in columns]
+    return "rows", [f"  {column.name!r}: {column.describe()}" for column in columns]

@@ -25,13 +25,13 @@ BLOCK_COUNT = 2
 _MAX_LOGIT = 30.0
 _MIN_CLASS_PROBABILITY = 1e-5
 """A float32 latent must be able to tell every class from its neighbors."""
-_TILT_COUNT = 2
+_POLYNOMIAL_DEGREE = 2
 """Atoms are ordered, so a head adds `a s + b s^2` to the logit of one with normal score `s`."""
 
 
 def count_head_outputs(column_count: int) -> int:
     """Return a head's outputs besides its class logits. A wide table gets a smaller mixture."""
-    return _TILT_COUNT + 3 * (8 if column_count <= 100 else 2)
+    return _POLYNOMIAL_DEGREE + 3 * (8 if column_count <= 100 else 2)
 
 
 class Prediction(NamedTuple):
@@ -165,8 +165,8 @@ class MaskedNetwork(tf.Module):
         return context
 
     @staticmethod
-    def _compute_logits(raw: tf.Tensor, tilts: Any, prior: Any, scores: Any) -> tf.Tensor:
-        logits = raw + prior + scores * (tilts[0] + scores * tilts[1])
+    def _compute_logits(raw: tf.Tensor, coefficients: Any, prior: Any, scores: Any) -> tf.Tensor:
+        logits = raw + prior + scores * (coefficients[0] + scores * coefficients[1])
         return tf.minimum(tf.maximum(logits, -_MAX_LOGIT), _MAX_LOGIT)
 
     def predict(self, context: tf.Tensor, options: CallOptions) -> Prediction:
@@ -177,10 +177,12 @@ class MaskedNetwork(tf.Module):
         )
         raw_logits, heads = tf.split(outputs, [codec.class_count, -1], 1)
         heads = tf.reshape(heads, [-1, codec.column_count, self._head_size])
-        tilts, raw_mixture = tf.split(heads, [_TILT_COUNT, -1], 2)
+        coefficients, raw_mixture = tf.split(heads, [_POLYNOMIAL_DEGREE, -1], 2)
         membership = codec.compute_membership()
-        tilts = [tilt @ membership for tilt in tf.unstack(tilts, axis=2)]
-        logits = self._compute_logits(raw_logits, tilts, self._prior_logits, codec.class_scores)
+        coefficients = [part @ membership for part in tf.unstack(coefficients, axis=2)]
+        logits = self._compute_logits(
+            raw_logits, coefficients, self._prior_logits, codec.class_scores
+        )
         totals = tf.matmul(tf.exp(logits), membership, transpose_b=True)
         log_probs = logits - tf.math.log(totals) @ membership
         return Prediction(log_probs, LogisticMixture.from_raw(raw_mixture))
@@ -195,14 +197,14 @@ class MaskedNetwork(tf.Module):
         kernel = tf.gather(tf.convert_to_tensor(self.output_kernel), indices, axis=1)
         outputs = self._run_blocks(context, CallOptions()) @ kernel
         outputs += tf.gather(tf.convert_to_tensor(self.output_bias), indices)
-        *tilts, raw_mixture, raw_logits = tf.split(
-            outputs, [1, 1, self._head_size - _TILT_COUNT, -1], 1
+        *coefficients, raw_mixture, raw_logits = tf.split(
+            outputs, [1, 1, self._head_size - _POLYNOMIAL_DEGREE, -1], 1
         )
         prior, scores = (
             tf.gather(table, classes) for table in (self._prior_logits, codec.class_scores)
         )
         probs = tf.nn.softmax(
-            tf.cast(self._compute_logits(raw_logits, tilts, prior, scores), tf.float64)
+            tf.cast(self._compute_logits(raw_logits, coefficients, prior, scores), tf.float64)
         )
         floor_total = _MIN_CLASS_PROBABILITY * tf.cast(stop - start, tf.float64)
         return ColumnDistribution(

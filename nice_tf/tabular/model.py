@@ -119,7 +119,7 @@ class TableModel(BaseTableModel):
     def _select_context(self, cells: EncodedCells) -> tf.Tensor:
         """Return the features that the smoothed density is given: categories and conditions."""
         codec = self.network.codec
-        return codec.compute_features(cells.hide(codec.is_numeric & ~self._is_condition))
+        return codec.compute_features(cells.mask(codec.is_numeric & ~self._is_condition))
 
     @cached_property
     def _traced_density_score(self) -> Any:
@@ -131,7 +131,7 @@ class TableModel(BaseTableModel):
             cells, score = codec.encode(tf.concat([event, condition], 1)), 0.0
             if len(category_order):
                 context = self.network.embed(
-                    codec.compute_features(cells.hide(~self._is_condition))
+                    codec.compute_features(cells.mask(~self._is_condition))
                 )
                 (log_probs,) = evaluate_in_order(self.network, context, category_order, cells)
                 score -= tf.reduce_sum(log_probs, 1)
@@ -361,7 +361,7 @@ class TableModel(BaseTableModel):
             options = options._replace(activation_noise=noise * (math.sqrt(12) * noise_stddev))
         dequantized = self._to_network_cells(self.dequantize(x, seeds))
         cells = codec.encode(dequantized)
-        observed = cells.hide(self._to_network_cells(is_missing))
+        observed = cells.mask(self._to_network_cells(is_missing))
         terms = [
             compute_masked_loss(
                 self.network, observed, mask_seeds, options, modeled_count=size, order=self.order
@@ -372,8 +372,8 @@ class TableModel(BaseTableModel):
         if self.cond_dim:
             rate = _CONDITION_DROPOUT_RATE * options.is_training
             is_dropped = stateless_random.sample_uniform(dropout_seeds, codec.column_count) < rate
-            cells = cells.hide(is_dropped & self._is_condition)
-            condition = codec.compute_features(cells.hide(~self._is_condition))
+            cells = cells.mask(is_dropped & self._is_condition)
+            condition = codec.compute_features(cells.mask(~self._is_condition))
         event, density_options = dequantized[:, :size], options._replace(condition=condition)
         log_prob = self.distribution.log_prob(
             event, options=density_options._replace(is_training=True)

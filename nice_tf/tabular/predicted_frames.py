@@ -13,7 +13,7 @@ from nice_tf.data.column_names import match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import TableSchema
 from nice_tf.data.source import TableSource, iter_chunk_slices
-from nice_tf.tabular.frame_codec import decode_series, iter_encoded_frames
+from nice_tf.tabular.frame_codec import iter_encoded_frames
 from nice_tf.tabular.imputed_frames import (
     ImputationPredictor,
     ImputeOptions,
@@ -38,7 +38,7 @@ def _iter_cells_without_target(
         header=schema.header if has_every_column else omit_target(schema.header),
         condition_names=omit_target(schema.condition_names),
     )
-    parser = ColumnParser.from_source(source, read_options)
+    parser = ColumnParser(source.name, source.separator, read_options)
     for _, batch in iter_encoded_frames(features, source, parser):
         yield np.insert(batch.x, target_index, np.nan, axis=1)
 
@@ -78,5 +78,5 @@ def iter_predicted_frames(
                 seeds = list_row_seeds(options.seed, len(batch.x), first_row + rows.start)
                 draws = predictor.sample_marginals(*batch, seeds, options.draw_count)
                 results |= compute_interval_bounds(name, draws[:, :, index], interval)
-            yield pd.DataFrame({key: decode_series(column, part) for key, part in results.items()})
+            yield pd.DataFrame({key: column.decode(part) for key, part in results.items()})
         first_row += len(cells)

@@ -11,11 +11,11 @@ from nice_tf.core.errors import InputError, format_option
 from nice_tf.core.options import TrainOptions
 from nice_tf.data.column_names import match_column_names
 from nice_tf.data.column_parser import ColumnParser
+from nice_tf.data.columns import COLUMN_CLASSES, Column, InferenceContext, infer_column_class
 from nice_tf.data.row_weights import WEIGHT_KEY
 from nice_tf.data.schema import Batch, TableSchema
 from nice_tf.data.shuffled_store import WeightedBatch
 from nice_tf.data.source import CHUNK_VALUE_COUNT, FrameFactory, TableSource
-from nice_tf.tabular.column_inference import ColumnBuilder
 from nice_tf.tabular.frame_codec import validate_conditions
 
 
@@ -72,7 +72,7 @@ class TableSchemaBuilder:
         _validate_header(source)
         self.incomplete_row_count = self._empty_row_count = 0
         self._source = source
-        self._parser = ColumnParser.from_source(source, options)
+        self._parser = ColumnParser(source.name, source.separator, options)
         unused_names = [*options.drop, *([options.weight] if options.weight else [])]
         dropped_names = match_column_names(unused_names, source.header, source.name)
         self._names = [name for name in source.header if name not in dropped_names]
@@ -82,25 +82,29 @@ class TableSchemaBuilder:
         unused_index_names = set(source.index_names) - {*kinds, *self._condition_names}
         self._header = tuple(name for name in source.header if name not in unused_index_names)
         self._names = [name for name in self._names if name not in unused_index_names]
-        self._builders = self._create_builders(options, kinds)
+        self._contexts = {name: InferenceContext(self._parser, options) for name in source.header}
+        self._kind_notes: list[str] = []
+        self._columns = self._create_columns(kinds)
 
     def _read_sample(self) -> pd.DataFrame:
         sample, self._only_chunk = _sample_rows(self._source, self._names)
+        for _, values in sample.items():
+            self._parser.validate_scalars(values)
         self._parser.numbers.detect_decimal_separators(sample)
         return sample
 
-    def _create_builders(self, options: TrainOptions, kinds: dict[str, str]) -> list[ColumnBuilder]:
-        sample = self._read_sample()
-        return [
-            ColumnBuilder(
-                sample[name],
-                self._parser,
-                options,
-                kinds.get(name),
-                has_named_columns=self._source.has_named_columns,
-            )
-            for name in self._names
-        ]
+    def _create_columns(self, kinds: dict[str, str]) -> list[Column]:
+        sample, columns = self._read_sample(), []
+        for name in self._names:
+            if name in kinds:
+                cls = COLUMN_CLASSES[kinds[name]]
+            else:
+                cls, notes = infer_column_class(
+                    sample[name], self._parser, has_named_columns=self._source.has_named_columns
+                )
+                self._kind_notes += notes
+            columns.append(cls.infer(sample[name], self._contexts[name]))
+        return columns
 
     def iter_batches(
         self, iter_chunks: FrameFactory | None = None
@@ -114,7 +118,8 @@ class TableSchemaBuilder:
             frame = chunk[self._names]
             cells = np.empty(frame.shape)
             for index, name in enumerate(self._names):
-                cells[:, index] = self._builders[index].update(frame[name])
+                column, context = self._columns[index], self._contexts[name]
+                self._columns[index], cells[:, index] = column.update(frame[name], context)
             has_value = ~np.isnan(cells).all(axis=1)
             frame, cells = frame[has_value], cells[has_value]
             self._empty_row_count += int(np.sum(~has_value))
@@ -129,7 +134,9 @@ class TableSchemaBuilder:
 
     def list_notes(self) -> list[str]:
         """Return messages on what was assumed or skipped, once `iter_batches` is exhausted."""
-        notes = [note for builder in self._builders for note in builder.list_notes()]
+        notes = list(self._kind_notes)
+        for name, column in zip(self._names, self._columns, strict=True):
+            notes += column.list_notes(self._contexts[name])
         if self._empty_row_count:
             notes.append(f"Skipped {self._empty_row_count:,} rows in which every value is missing.")
         if self.incomplete_row_count:
@@ -162,10 +169,9 @@ class TableSchemaBuilder:
         return match_column_names(names, self._names, self._source.name)
 
     def _get_current_schema(self) -> TableSchema:
-        columns = tuple(builder.column for builder in self._builders)
-        has_text = any(column.is_text for column in columns)
+        has_text = any(column.is_text for column in self._columns)
         return TableSchema(
-            columns=columns,
+            columns=tuple(self._columns),
             header=self._header,
             condition_names=self._condition_names,
             has_named_columns=self._source.has_named_columns or has_text,

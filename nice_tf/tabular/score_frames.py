@@ -12,7 +12,7 @@ from nice_tf.data.column_names import match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import Batch, TableSchema
 from nice_tf.data.source import TableSource
-from nice_tf.tabular.frame_codec import format_cells, iter_encoded_frames, match_source_columns
+from nice_tf.tabular.frame_codec import iter_encoded_frames, match_source_columns
 
 
 class ExplanationPredictor(Protocol):
@@ -46,7 +46,7 @@ def find_top_cells(predictor: ExplanationPredictor, schema: TableSchema, batch: 
     is_candidate = np.isin(np.arange(len(schema.columns)), schema.modeled_indices)
     cell_scores[np.isnan(batch.x) | ~is_candidate] = -np.inf
     for index, column in enumerate(schema.columns):
-        if column.is_constant and column.kind != "date":
+        if column.is_constant and not column.is_time:
             is_changed = np.abs(batch.x[:, index] - column.minimum) > 1e-9 * abs(column.minimum)
             cell_scores[is_changed, index] = np.inf
     indices = np.where(cell_scores.max(1) > -np.inf, cell_scores.argmax(1), -1)
@@ -55,7 +55,7 @@ def find_top_cells(predictor: ExplanationPredictor, schema: TableSchema, batch: 
     expected_values = np.full(len(indices), "", object)
     for index in np.unique(indices[indices >= 0]):
         rows = is_top[:, index]
-        expected_values[rows] = format_cells(schema.columns[index], filled[rows, index])
+        expected_values[rows] = schema.columns[index].format_cells(filled[rows, index])
     return TopCells(indices, np.array([*schema.names, ""], object)[indices], expected_values)
 
 
@@ -93,7 +93,7 @@ def iter_score_frames(
     """
     kept_names = list(dict.fromkeys(match_column_names(keep, source.header, source.name)))
     source_names = match_source_columns(schema, source)
-    parser = ColumnParser.from_source(source, read_options)
+    parser = ColumnParser(source.name, source.separator, read_options)
     for raw_frame, batch in iter_encoded_frames(schema, source, parser):
         scores = compute_scores(batch)
         if explainer:

@@ -14,7 +14,7 @@ import tensorflow as tf
 from nice_tf.bijectors import CallOptions, Chain
 from nice_tf.bijectors.base import NamedWeights
 from nice_tf.core import stateless_random
-from nice_tf.data.schema import Column
+from nice_tf.data.columns import Column
 from nice_tf.models.architecture import Architecture
 from nice_tf.models.base_distributions import build_base_distribution
 from nice_tf.models.build_bijectors import build_coupling_stack
@@ -38,9 +38,9 @@ def compute_raw_features(columns: Sequence[Column], cells: tf.Tensor) -> tf.Tens
     They are the numeric cells, and in place of the dates: the first one's time of day and weekday,
     and each other's distance from it.
     """
-    kinds = np.array([column.kind for column in columns])
-    features = [gather_columns(cells, np.flatnonzero(np.isin(kinds, ("continuous", "whole"))))]
-    if len(date_indices := np.flatnonzero(kinds == "date")):
+    is_number = [not column.categories and not column.is_time for column in columns]
+    features = [gather_columns(cells, np.flatnonzero(is_number))]
+    if len(date_indices := np.flatnonzero([column.is_time for column in columns])):
         column, first = columns[date_indices[0]], gather_columns(cells, date_indices[:1])
         span = column.maximum - column.minimum
         if column.resolution < 1 and span >= _MIN_DAYS_FOR_TIME_OF_DAY:

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from nice_tf.data.schema import Column
+from nice_tf.data.columns import Column
 from nice_tf.data.splits import DataSplits
 from nice_tf.models.flow_model import Arrays, FlowModel
 from nice_tf.tabular.atoms import find_atoms

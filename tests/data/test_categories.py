@@ -5,9 +5,7 @@ import pandas as pd
 import pytest
 
 from nice_tf import InputError
-from nice_tf.data.categories import encode_categories
-from nice_tf.data.schema import Column
-from nice_tf.tabular.frame_codec import decode_cells
+from nice_tf.data.columns import CategoryColumn
 from tests.data.samples import read_columns, read_splits
 
 
@@ -27,14 +25,14 @@ def make_table(counts):
 )
 def test_codes_are_written_back_as_read(values, kind):
     column = read_columns(make_table(dict.fromkeys(values, 9)), kind=kind)["code"]
-    assert sorted(decode_cells(column, np.arange(len(values)))) == sorted(values)
+    assert sorted(column.decode(np.arange(len(values)))) == sorted(values)
 
 
 @pytest.mark.parametrize("values", [["1", "2"], ["1.5", "2.0"], ["1", "1.5"], ["+1", "1.0"]])
 def test_numeric_categories_are_written_back_as_read(values):
     table = make_table(dict.fromkeys(values, 9))
     column = read_columns(table, kind={"code": "category"})["code"]
-    assert sorted(map(str, decode_cells(column, np.arange(2)))) == values
+    assert sorted(map(str, column.decode(np.arange(2)))) == values
 
 
 def test_many_codes_are_refused_as_identifier():
@@ -57,7 +55,6 @@ def test_many_codes_are_refused_as_identifier():
         ({"YES": 20, "NO": 19, "NA": 9}, ("YES", "NO")),
         ({"01": 20, "02": 19, "NA": 9}, ("01", "02")),
         ({"EU": 20, "AS": 19, "NA": 9}, ("EU", "AS", "NA")),
-        ({"EMEA": 20, "APAC": 19, "NA": 9}, ("EMEA", "APAC", "NA")),
         ({"None": 20, "Na": 19, "Cl": 10, "NA": 9}, ("None", "Na", "Cl")),
     ],
 )
@@ -69,6 +66,13 @@ def test_notes_name_merged_and_missing_variants():
     notes = "\n".join(read_splits(pd.DataFrame(make_table({"red": 50, "Red": 1, "NA": 2}))).notes)
     assert "merged 'Red' into 'red'" in notes
     assert "read 'NA' as missing" in notes
+
+
+def test_na_among_words_is_missing_with_note_that_names_option():
+    frame = pd.DataFrame(make_table({"EMEA": 20, "APAC": 19, "NA": 9}))
+    note = "Column 'code': read 'NA' as missing. For a category, pass na='category'."
+    assert note in read_splits(frame).notes
+    assert read_columns(frame, na="category")["code"].categories == ("EMEA", "APAC", "NA")
 
 
 @pytest.mark.parametrize(
@@ -97,7 +101,7 @@ def test_categorical_is_never_merged():
     ],
 )
 def test_encode_categories_follows_category_matching(categories, value, strict_code, caseless_code):
-    column = Column("code", "category", categories=categories)
+    column = CategoryColumn("code", categories=categories)
     columns = column, replace(column, category_matching="caseless")
-    codes = [encode_categories(pd.Series([value]), column)[0] for column in columns]
+    codes = [column.encode(pd.Series([value]))[0] for column in columns]
     np.testing.assert_array_equal(codes, [strict_code, caseless_code])

@@ -8,7 +8,8 @@ from nice_tf.core.errors import InputError
 from nice_tf.core.options import TrainOptions
 from nice_tf.data import shuffled_store
 from nice_tf.data.batches import make_batch_dataset
-from nice_tf.data.schema import Column, TableSchema
+from nice_tf.data.columns import WholeColumn
+from nice_tf.data.schema import TableSchema
 from nice_tf.data.shuffled_store import WeightedBatch, shuffle_rows
 from nice_tf.modality import read_training_data
 from tests.support import DIGITS, LABELS
@@ -50,7 +51,7 @@ def test_batches_repeat_rows_by_weight_across_shards_and_resume(monkeypatch):
     )
 
     def read_rows(first_step, step_count):
-        schema = TableSchema((Column("id", "whole"),), ("id",))
+        schema = TableSchema((WholeColumn("id"),), ("id",))
         dataset = make_batch_dataset(
             store, schema, batch_size=50, steps_per_call=step_count, seed=0, first_step=first_step
         )

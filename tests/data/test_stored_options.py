@@ -12,7 +12,7 @@ CASES = {
     "decimal": (
         {"decimal": "comma"},
         "a;b\n" + "1,200;1.500\n3,400;2.500\n" * 4,
-        ["a;b\n1,200;1.500\n", "a,b\n1.2,1500\n", "a\tb\n1.200\t1500\n", "a,b\n1.200,1500\n"],
+        ["a;b\n1,200;1.500\n", "a,b\n1.2,1500\n", "a\tb\n1.2\t1500\n"],
     ),
     "date_format": (
         {"date_format": "%d/%m/%Y"},
@@ -36,6 +36,22 @@ def test_stored_option_reads_later_files_like_training_file(name):
     for text in later_texts:
         Path("later.csv").write_text(text)
         np.testing.assert_array_equal(encode_rows(schema, "later.csv", **options)[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ({"decimal": "comma"}, "a,b\n1.200,1500\n"),
+        ({"decimal": "comma"}, "a\tb\n1.200\t1500\n"),
+        ({}, "a\tb\n1.200\t1500\n"),
+        ({}, "a,b\n2,950\n3,1.500\n"),
+    ],
+)
+def test_training_range_does_not_settle_decimal_mark(options, text):
+    schema = read_csv_text("a;b\n" + "1,2;1.500\n3,4;2.500\n" * 4, **options).schema
+    Path("later.csv").write_text(text)
+    with pytest.raises(InputError, match="Pass decimal='point' or decimal='comma'"):
+        encode_rows(schema, "later.csv", **options)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])

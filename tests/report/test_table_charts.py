@@ -4,24 +4,25 @@ import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from nice_tf.data.schema import Column, TableSchema
+from nice_tf.data.columns import CategoryColumn, ContinuousColumn, DateColumn, WholeColumn
+from nice_tf.data.schema import TableSchema
 from nice_tf.report import charts, table_charts
 
 
 def make_category_column(name, count):
     categories = tuple(f"Upper West Side {index}" for index in range(count))
-    return Column(name, "category", maximum=count - 1, categories=categories)
+    return CategoryColumn(name, maximum=count - 1, categories=categories)
 
 
 COLUMNS = (
     make_category_column("a category with a very long column name", 2),
     make_category_column("dropoff_zone", 200),
     make_category_column("pickup_borough", 4),
-    Column("day", "date", 19_000, 19_400),
-    Column("time of day", "date", 19_000.1, 19_000.6, 1 / 86_400),
-    Column("Unix timestamp in seconds", "continuous", 1.7e9, 1.7e9 + 3, 1e-3),
-    Column("balance", "whole", -250_000, 9_000_000),
-    Column("tiny", "continuous", 1e-9, 5e-9, 1e-12),
+    DateColumn("day", 19_000, 19_400),
+    DateColumn("time of day", 19_000.1, 19_000.6, 1 / 86_400),
+    ContinuousColumn("Unix timestamp in seconds", 1.7e9, 1.7e9 + 3, 1e-3),
+    WholeColumn("balance", -250_000, 9_000_000),
+    ContinuousColumn("tiny", 1e-9, 5e-9, 1e-12),
 )
 
 

@@ -4,23 +4,23 @@ import pytest
 import tensorflow as tf
 
 from nice_tf.data.column_parser import ColumnParser
-from nice_tf.data.schema import Column
+from nice_tf.data.columns import DateColumn
 from nice_tf.serving import date_ops
 
-DAY_COLUMN = Column("d", "date")
+DAY_COLUMN = DateColumn("d")
 
 
 def test_parse_dates_and_format_dates_agree_with_numpy():
     days = np.random.default_rng(0).integers(-200_000, 200_000, 500)
     iso_dates = days.astype("datetime64[D]").astype(str)
-    np.testing.assert_array_equal(date_ops.parse_dates(tf.constant(iso_dates), DAY_COLUMN), days)
-    formatted = date_ops.format_dates(tf.constant(days, tf.float64), DAY_COLUMN)
+    np.testing.assert_array_equal(date_ops.parse_dates(DAY_COLUMN, tf.constant(iso_dates)), days)
+    formatted = date_ops.format_dates(DAY_COLUMN, tf.constant(days, tf.float64))
     assert formatted.numpy().astype(str).tolist() == iso_dates.tolist()
 
 
 def test_parse_dates_distinguishes_missing_from_invalid():
     invalid = ["2023-02-29", "2023-13-01", "2023-abc-01", "2023-01-01 24:00", "01/02/2024", b"\xff"]
-    days = date_ops.parse_dates(tf.constant(["", "N/A", *invalid]), DAY_COLUMN)
+    days = date_ops.parse_dates(DAY_COLUMN, tf.constant(["", "N/A", *invalid]))
     np.testing.assert_array_equal(days, [np.nan, np.nan, *[np.inf] * len(invalid)])
 
 
@@ -38,9 +38,9 @@ def test_parse_dates_distinguishes_missing_from_invalid():
 )
 def test_parse_dates_agrees_with_python(date_format, texts, resolution_seconds, time_zone):
     resolution = resolution_seconds / 86_400
-    column = Column("d", "date", 0, 0, resolution, date_format=date_format, time_zone=time_zone)
-    expected = ColumnParser("data").parse_column(pd.Series(texts, name="d"), column)
-    np.testing.assert_array_equal(date_ops.parse_dates(tf.constant(texts), column), expected)
+    column = DateColumn("d", 0, 0, resolution, date_format=date_format, time_zone=time_zone)
+    expected = column.parse(pd.Series(texts, name="d"), ColumnParser("data"))
+    np.testing.assert_array_equal(date_ops.parse_dates(column, tf.constant(texts)), expected)
 
 
 @pytest.mark.parametrize(
@@ -53,6 +53,6 @@ def test_parse_dates_agrees_with_python(date_format, texts, resolution_seconds, 
     ],
 )
 def test_format_dates_keeps_zone_and_fraction(time_zone, resolution_seconds, text):
-    column = Column("d", "date", resolution=resolution_seconds / 86_400, time_zone=time_zone)
-    days = date_ops.parse_dates(tf.constant([text]), column)
-    assert date_ops.format_dates(days, column).numpy()[0].decode() == text
+    column = DateColumn("d", resolution=resolution_seconds / 86_400, time_zone=time_zone)
+    days = date_ops.parse_dates(column, tf.constant([text]))
+    assert date_ops.format_dates(column, days).numpy()[0].decode() == text

@@ -6,13 +6,12 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 
-from nice_tf.data.categories import encode_categories
-from nice_tf.data.schema import UNKNOWN_CATEGORY, Column
+from nice_tf.data.columns import UNKNOWN_CATEGORY, CategoryColumn
 from nice_tf.serving import string_ops
 
 
 def make_category_column(*categories):
-    return Column("code", "category", maximum=len(categories) - 1.0, categories=categories)
+    return CategoryColumn("code", maximum=len(categories) - 1.0, categories=categories)
 
 
 @pytest.mark.parametrize("category_matching", ["strict", "caseless"])
@@ -33,21 +32,21 @@ def test_encode_categories_agrees_with_python(categories, category_matching):
         values += [category, category.upper(), category.lower(), f"\u00a0{category}.\t"]
         values += [unicodedata.normalize("NFD", category), category.replace(" ", "  ")]
     values.append("\uff52\uff45\uff44")
-    expected = encode_categories(pd.Series(values), column)
-    actual = string_ops.encode_categories(tf.constant(values), column)
+    expected = column.encode(pd.Series(values))
+    actual = string_ops.encode_categories(column, tf.constant(values))
     assert dict(zip(values, map(str, actual.numpy()), strict=True)) == dict(
         zip(values, map(str, expected), strict=True)
     )
 
 
 def test_encode_categories_accepts_invalid_utf8():
-    codes = string_ops.encode_categories(tf.constant([b"\xff\xfe"]), make_category_column("red"))
+    codes = string_ops.encode_categories(make_category_column("red"), tf.constant([b"\xff\xfe"]))
     assert codes == UNKNOWN_CATEGORY
 
 
 def test_encode_categories_distinguishes_missing_from_unknown():
     column = make_category_column("blue", "red")
-    codes = string_ops.encode_categories(tf.constant(["red", "blue", "", "green"]), column)
+    codes = string_ops.encode_categories(column, tf.constant(["red", "blue", "", "green"]))
     np.testing.assert_array_equal(codes, [1, 0, np.nan, UNKNOWN_CATEGORY])
 
 
@@ -55,7 +54,7 @@ def test_encode_categories_distinguishes_missing_from_unknown():
 def test_encode_categories_tolerates_parser_error_in_last_digit(direction):
     categories = np.array([-1 / 3, 1e-30, 0.1 + 0.2, 7, 1.2345e22])
     values = tf.constant(np.nextafter(categories, direction))
-    codes = string_ops.encode_categories(values, make_category_column(*categories))
+    codes = string_ops.encode_categories(make_category_column(*categories), values)
     np.testing.assert_array_equal(codes, range(len(categories)))
 
 
@@ -64,13 +63,13 @@ def test_encode_categories_keeps_distinct_numbers_apart():
     unknown_values = [1e-300, 0.3 + 1e-14, 2**52 + 1, np.inf]
     values = tf.constant([0.1 + 0.2, 0.3, 2**52, np.nan, *unknown_values], tf.float64)
     np.testing.assert_array_equal(
-        string_ops.encode_categories(values, column), [2, 1, 3, np.nan, *[UNKNOWN_CATEGORY] * 4]
+        string_ops.encode_categories(column, values), [2, 1, 3, np.nan, *[UNKNOWN_CATEGORY] * 4]
     )
 
 
 def test_decode_categories_returns_nearest_category():
     cells = tf.constant([-3, 0.6, 9, np.nan], tf.float64)
-    text = string_ops.decode_categories(cells, make_category_column("blue", "red"))
+    text = string_ops.decode_categories(make_category_column("blue", "red"), cells)
     assert text.numpy().tolist() == [b"blue", b"red", b"red", b""]
-    numbers = string_ops.decode_categories(cells, make_category_column(2.5, 7))
+    numbers = string_ops.decode_categories(make_category_column(2.5, 7), cells)
     np.testing.assert_array_equal(numbers, [2.5, 7, 7, np.nan])

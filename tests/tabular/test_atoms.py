@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nice_tf.data.schema import Column
+from nice_tf.data.columns import COLUMN_CLASSES
 from nice_tf.tabular.atoms import find_atoms
 from nice_tf.tabular.cell_codec import CellCodec, fit_codec_statistics
 from nice_tf.tabular.logistic_mixture import LogisticMixture
@@ -12,7 +12,7 @@ SMOOTH = RNG.normal(50, 10, 5000)
 
 
 def make_column(cells, kind, resolution):
-    return Column("a", kind, cells.min(), cells.max(), resolution)
+    return COLUMN_CLASSES[kind]("a", cells.min(), cells.max(), resolution)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def make_column(cells, kind, resolution):
         (np.array([19_000.0, 19_001] * 50), "date", 1, []),
     ],
 )
-def test_find_atoms_takes_small_grids_and_spikes(cells, kind, resolution, expected):
+def test_find_atoms_takes_small_grids_and_point_masses(cells, kind, resolution, expected):
     assert find_atoms(make_column(cells, kind, resolution), cells).tolist() == expected
 
 
@@ -35,9 +35,9 @@ def test_cell_codec_decodes_cells_on_both_sides_of_atoms():
     column = make_column(cells, "continuous", 0.1)
     codec = CellCodec([column], fit_codec_statistics([column], cells[:, None]))
     x = np.array([[-20], [44.9], [44.97], [45.1], [50.02], [50.1], [300.0]])
-    encoded, geometry = codec.encode_with_geometry(tf.constant(x))
+    encoded, (positions, _) = codec.encode_with_positions(tf.constant(x))
     assert encoded.classes[:, 0].numpy().tolist() == [2, 2, 0, 2, 1, 2, 2]
-    np.testing.assert_allclose(codec.decode(encoded, geometry.positions), x, rtol=1e-5)
+    np.testing.assert_allclose(codec.decode(encoded, positions), x, rtol=1e-5)
 
 
 def test_logistic_mixture_quantile_inverts_cdf():

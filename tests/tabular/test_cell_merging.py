@@ -17,9 +17,9 @@ def impute_last_value(training_values, raw_values):
     """Return `raw_values` with the last of `training_values` in place of its last value."""
     training_values = pd.Series(training_values, name="x")
     (column,) = read_columns(pd.concat([training_values] * 4).to_frame()).values()
-    (cell,) = ColumnParser("training").parse_column(training_values[-1:], column)
+    (cell,) = column.parse(training_values[-1:], ColumnParser("training"))
     parser, raw_values = ColumnParser("data"), pd.Series(raw_values, name="x")
-    cells = parser.parse_column(raw_values, column)
+    cells = column.parse(raw_values, parser)
     merger = CellMerger(parser, [], escape_formulas=False)
     return merger.merge_cells(raw_values, column, np.nan_to_num(cells, nan=cell), np.isnan(cells))
 

@@ -1,4 +1,4 @@
-"""Telling numbers, dates, codes and identifiers apart."""
+"""The kinds of columns, and telling numbers, dates, codes and identifiers apart."""
 
 import re
 
@@ -9,16 +9,26 @@ from pandas.api import types
 from nice_tf.core import limits
 from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.column_parser import ColumnParser
+from nice_tf.data.columns.base import Column
+from nice_tf.data.columns.category import CategoryColumn
+from nice_tf.data.columns.date import DateColumn
+from nice_tf.data.columns.number import ContinuousColumn, WholeColumn
 from nice_tf.data.date_formats import ANY_DATE_PATTERN, COMPACT_DATE_PATTERN
 from nice_tf.data.date_parser import to_date_strings
 from nice_tf.data.raw_values import (
+    MAX_EXACT_INTEGER,
     coerce_dtype,
     estimate_numeric_fraction,
+    has_long_integers,
     is_numeric,
     subsample_rows,
     to_category_strings,
 )
 from nice_tf.data.value_formats import normalize_text
+
+COLUMN_CLASSES: dict[str, type[Column]] = {
+    cls.kind: cls for cls in (ContinuousColumn, WholeColumn, CategoryColumn, DateColumn)
+}
 
 _IDENTIFIER_NAME_PATTERN = re.compile(
     r"(^|[\W_])(?i:id|uuid|key|index)$|[a-z](Id|ID)$|^Unnamed: 0$"
@@ -28,7 +38,6 @@ _NUMBER_WITH_UNIT_PATTERN = r"[-+(]?[$€£¥] ?[-+]?[0-9][0-9.,]*\)?|[-+]?[0-9]
 _MAX_LOW_CARDINALITY = 20
 """A column with up to this many unique values is never taken for an identifier."""
 
-_MAX_EXACT_INTEGER = 2**53
 _SERIAL_DATE_RANGE = (18_264, 54_789)  # A spreadsheet's numbers for the years 1950 and 2050.
 
 
@@ -45,22 +54,15 @@ def _has_too_many_categories(text: pd.Series) -> bool:
     )
 
 
-def _has_long_integers(values: pd.Series) -> bool:
-    """Return whether integer `values` exceed those that float64 holds exactly."""
-    if not types.is_integer_dtype(values) or values.isna().all():
-        return False
-    return max(int(values.max()), -int(values.min())) > _MAX_EXACT_INTEGER
-
-
 def _find_code_evidence(values: pd.Series, numbers: np.ndarray) -> str | None:
     """Return what `values` would lose as `numbers`, or None if they lose nothing."""
     if is_numeric(values):
-        return "integers that are too long for float64" if _has_long_integers(values) else None
+        return "integers that are too long for float64" if has_long_integers(values) else None
     if not np.any(numbers % 1 > 0):
         text = to_category_strings(values)
         if (has_zero := text.str.fullmatch("0[0-9]+")).any():
             return f"leading zeros, as in {text[has_zero].iloc[0]!r}"
-        is_long = np.abs(numbers) >= _MAX_EXACT_INTEGER
+        is_long = np.abs(numbers) >= MAX_EXACT_INTEGER
         if is_long.any() and text[is_long].str.fullmatch("[-+]?[0-9]+").all():
             return "integers that are too long for float64"
     elif len(pd.unique(numbers)) <= _MAX_LOW_CARDINALITY:
@@ -87,26 +89,26 @@ def _reject_non_measurements(name: str, integers: np.ndarray) -> None:
         )
 
 
-def _infer_numeric_kind(
+def _infer_numeric_class(
     values: pd.Series, numbers: np.ndarray, *, has_named_columns: bool
-) -> tuple[str, str | None]:
+) -> tuple[type[Column], list[str]]:
     name, present_numbers = values.name, numbers[~np.isnan(numbers)]
-    kind = "continuous" if np.any(present_numbers % 1) else "whole"
+    cls = ContinuousColumn if np.any(present_numbers % 1) else WholeColumn
     if evidence := _find_code_evidence(values, numbers):
         if _has_too_many_categories(to_category_strings(values).dropna()):
-            raise _make_identifier_error(name, f"it has many values, with {evidence}", kind)
-        return "category", (
+            raise _make_identifier_error(name, f"it has many values, with {evidence}", cls.kind)
+        return CategoryColumn, [
             f"Column {name!r} has {evidence}, so its values are codes "
-            f"(see {format_option('kind', {name: kind})})."
-        )
-    if kind == "whole" and has_named_columns:
+            f"(see {format_option('kind', {name: cls.kind})})."
+        ]
+    if cls.is_discrete and has_named_columns:
         _reject_non_measurements(name, present_numbers)
-    return kind, None
+    return cls, []
 
 
-def _infer_text_kind(text: pd.Series, parser: ColumnParser) -> str:
+def _infer_text_class(text: pd.Series, parser: ColumnParser) -> type[Column]:
     if normalize_text(text).dropna().str.fullmatch(ANY_DATE_PATTERN).mean() > 0.5:
-        return "date"
+        return DateColumn
     unique_count = text.nunique()
     if unique_count > _MAX_LOW_CARDINALITY / 2:
         has_unit = text.str.fullmatch(_NUMBER_WITH_UNIT_PATTERN)
@@ -116,7 +118,7 @@ def _infer_text_kind(text: pd.Series, parser: ColumnParser) -> str:
     if _has_too_many_categories(text):
         reason = f"{unique_count:,} different values in {len(text):,} rows"
         raise _make_identifier_error(text.name, reason, "category")
-    return "category"
+    return CategoryColumn
 
 
 def _has_compact_dates(values: pd.Series) -> bool:
@@ -124,34 +126,18 @@ def _has_compact_dates(values: pd.Series) -> bool:
     return bool(len(text)) and text.str.fullmatch(COMPACT_DATE_PATTERN).mean() > 0.9
 
 
-def infer_kind(
+def infer_column_class(
     sample: pd.Series, parser: ColumnParser, *, has_named_columns: bool
-) -> tuple[str, str | None]:
-    """Return one of `options.COLUMN_KINDS`, and a note if numbers were taken for codes."""
+) -> tuple[type[Column], list[str]]:
+    """Return the class for a `sample` of raw values, and a note if its numbers are codes."""
     values = coerce_dtype(sample)
     if types.is_datetime64_any_dtype(values):
-        return "date", None
+        return DateColumn, []
     if isinstance(sample.dtype, pd.CategoricalDtype):
-        return "category", None
+        return CategoryColumn, []
     if has_named_columns and _has_compact_dates(values):
-        return "date", None
+        return DateColumn, []
     if is_numeric(values) or estimate_numeric_fraction(values) > 0.5:
         numbers = parser.numbers.parse_numbers(sample)
-        return _infer_numeric_kind(values, numbers, has_named_columns=has_named_columns)
-    return _infer_text_kind(to_category_strings(values).dropna(), parser), None
-
-
-def has_numeric_categories(sample: pd.Series) -> bool:
-    """Return whether categories can be stored as float64 and still be written back as they are."""
-    values = coerce_dtype(sample)
-    if is_numeric(values):
-        return not _has_long_integers(values)
-    if isinstance(sample.dtype, pd.CategoricalDtype):
-        text = to_category_strings(sample).dropna().drop_duplicates()
-    else:
-        text = normalize_text(values).dropna().drop_duplicates()
-    if text.str.fullmatch("0|-?[1-9][0-9]{0,15}").all():
-        return all(abs(int(item)) <= _MAX_EXACT_INTEGER for item in text)
-    is_decimal = text.str.fullmatch(r"-?[0-9]+\.[0-9]+").all()
-    has_fraction = not text.str.endswith(".0").all()
-    return bool(is_decimal and has_fraction) and all(repr(float(item)) == item for item in text)
+        return _infer_numeric_class(values, numbers, has_named_columns=has_named_columns)
+    return _infer_text_class(to_category_strings(values).dropna(), parser), []

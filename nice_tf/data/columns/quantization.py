@@ -10,12 +10,19 @@ from nice_tf.data.time_zones import MICROSECONDS_PER_DAY
 _TIME_UNITS = (MICROSECONDS_PER_DAY, 3600 * 10**6, 60 * 10**6, *(10**n for n in range(6, -1, -1)))
 _MAX_GRID_ERROR = 0.05
 """The largest distance from a grid point, in grid steps, that counts as rounding error."""
+_MAX_OFF_GRID_FRACTION = 0.05
 
 
 def _compute_grid_error(values: np.ndarray, step: float, origin: float) -> np.ndarray:
     """Return each value's distance from the nearest grid point, in steps."""
     positions = (values - origin) / step
     return np.abs(positions - np.rint(positions))
+
+
+def is_off_grid(values: np.ndarray, step: float, origin: float) -> bool:
+    """Return whether more than a few of the finite `values` lie between the points of a grid."""
+    is_between = _compute_grid_error(values, step, origin) > _MAX_GRID_ERROR
+    return bool(np.mean(is_between) > _MAX_OFF_GRID_FRACTION)
 
 
 def infer_quantization_grid(values: np.ndarray) -> tuple[float, float]:

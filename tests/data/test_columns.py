@@ -1,7 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from nice_tf import InputError
+from nice_tf.core.options import COLUMN_KINDS
+from nice_tf.data.column_parser import ColumnParser
+from nice_tf.data.columns import COLUMN_CLASSES
 from tests.data.samples import CLEAN_CSV, read_csv_text, read_splits
 
 
@@ -43,3 +47,21 @@ def test_infer_column_rejects_identifiers_and_units(name, template, message):
 def test_infer_column_finds_resolution(make_values, expected):
     (column,) = read_splits(make_values(np.random.default_rng(0))).schema.columns
     assert column.resolution == pytest.approx(expected)
+
+
+def test_kind_option_names_every_column_class():
+    assert tuple(COLUMN_CLASSES) == COLUMN_KINDS
+
+
+@pytest.mark.parametrize("kind", COLUMN_KINDS)
+def test_column_conversions_invert_each_other(kind):
+    """Every kind needs a column in `CLEAN_CSV`."""
+    schema = read_csv_text(CLEAN_CSV).schema
+    column, parser = next(c for c in schema.columns if c.kind == kind), ColumnParser("data")
+    cells = np.array([column.minimum, np.nan, column.maximum])
+    text = pd.Series(column.format_cells(cells), name=column.name)
+    np.testing.assert_array_equal(column.parse(text, parser), cells)
+    np.testing.assert_array_equal(column.parse(column.decode(cells[::2]), parser), cells[::2])
+    wire_values = column.to_wire(cells).tolist()
+    assert {isinstance(value, str) for value in wire_values} == {column.is_text}
+    np.testing.assert_array_equal(column.from_wire(wire_values), cells)
