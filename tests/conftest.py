@@ -1,5 +1,6 @@
 import gc
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -45,10 +46,12 @@ def real_data():
 @pytest.fixture(scope="session")
 def get_run(tmp_path_factory, worker_id):
     """The first worker that needs a run trains it for all."""
-    own = tmp_path_factory.getbasetemp()
+    worker_directory = tmp_path_factory.getbasetemp()
+    root = worker_directory if worker_id == "master" else worker_directory.parent
 
+    @cache
     def get(name):
-        directory = (own if worker_id == "master" else own.parent) / name
+        directory = root / name
         with FileLock(directory.with_suffix(".lock")):
             return (
                 support.TrainedRun(directory)

@@ -6,13 +6,17 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 from sklearn.datasets import load_digits
+from werkzeug.serving import make_server
 
 import nice_tf
 
@@ -28,27 +32,56 @@ LABELS = load_digits().target
 
 
 class TrainedRun:
-    """A flow with its run directory and its first export."""
+    """A flow with its run directory. It is exported when a test first needs the export."""
 
     def __init__(self, directory):
         self.run_directory = directory / "run"
         self.flow = nice_tf.load(self.run_directory)
-        self.export_directory = directory / "export" / self.flow.metadata.name / "1"
+
+    @cached_property
+    def export_directory(self):
+        model_directory = self.run_directory.parent / "export" / self.flow.metadata.name
+        with FileLock(self.run_directory.parent / "export.lock"):
+            if not (model_directory / "1").exists():
+                self.flow.export(model_directory)
+        return model_directory / "1"
 
 
 def train_run(name, directory):
     directory.mkdir(parents=True, exist_ok=True)
-    paths = {"out": directory / "run", "export_dir": directory / "export"}
-    fit = partial(nice_tf.fit, coupling=4, max_iter=500, quiet=True, **paths)
+    fit = partial(nice_tf.fit, coupling=4, max_iter=500, quiet=True, out=directory / "run")
     if name == "table_run":
         add_missing_values(make_shop_table(3000)).to_csv(directory / "shop.csv", index=False)
         fit(directory / "shop.csv")
     elif name == "best_run":
         options = {"preset": "best", "coupling": None, "mid_dim": 8, "max_iter": 300}
         fit(make_color_patches(1000), condition="label", **options)
+    elif name == "image_run":
+        fit("digits")
     else:
-        fit("digits", condition=["label"] * (name == "conditional_image_run"))
+        with mock.patch("nice_tf.report.write_report"):
+            fit("digits", condition="label")
     return TrainedRun(directory)
+
+
+def build_untrained_flow(data, weight_stddev=0.0, **keywords):
+    """Return a flow that can be queried, saved and exported, without a training step.
+
+    It has the initial weights of `fit(data, **keywords)`, plus Gaussian noise of `weight_stddev`.
+    """
+    from nice_tf.core.options import TrainOptions
+    from nice_tf.training.state import TrainingState
+    from nice_tf.training.strategy_context import StrategyContext
+    from nice_tf.workflow import finalization, initialization, run_resolution
+
+    options, inputs = TrainOptions.from_keywords(keywords), run_resolution.InMemoryInputs()
+    run = run_resolution.resolve_run(data, options, None, None, inputs)
+    flow = initialization.build_initial_flow(run, None, StrategyContext())
+    rng = np.random.default_rng(0)
+    for weight in flow.model.trainable_weights.values() if weight_stddev else ():
+        weight.assign_add(rng.normal(0, weight_stddev, weight.shape))
+    finalization.finalize_flow(run, flow, None, TrainingState())
+    return flow
 
 
 def make_color_patches(count, seed=0):
@@ -105,6 +138,22 @@ def start_dev_server(export_dir):
             yield next(match[0] for match in matches if match)
         finally:
             process.terminate()
+
+
+@contextmanager
+def serve_in_thread(export_dir):
+    """Serve the current versions in `export_dir` from this process, and yield the URL."""
+    from nice_tf.serving.dev_server.app import create_app
+    from nice_tf.serving.dev_server.version_watcher import VersionWatcher
+
+    watcher = VersionWatcher(Path(export_dir))
+    watcher.refresh_models()
+    with make_server("127.0.0.1", 0, create_app(watcher), threaded=True) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.port}"
+        finally:
+            server.shutdown()
 
 
 def assert_same_weights(actual_flow, expected_flow, **tolerance):

@@ -13,7 +13,7 @@ from PIL import Image
 from nice_tf import Client, InputError, ServerError
 from nice_tf.client.transport import Transport
 from nice_tf.core import limits
-from tests.support import DIGITS, ROOT, add_missing_values, make_shop_table, start_dev_server
+from tests.support import DIGITS, ROOT, add_missing_values, make_shop_table, serve_in_thread
 
 ROWS = add_missing_values(make_shop_table(20, seed=5), 0.1).assign(id=range(20))
 ROWS = ROWS.set_axis(range(50, 70))
@@ -26,7 +26,7 @@ def models_url(tmp_path_factory, table_run, conditional_image_run, image_run):
     runs = {"shop": table_run, "labeled": conditional_image_run, "digits": image_run}
     for name, run in runs.items():
         shutil.copytree(run.export_directory, directory / name / "1")
-    with start_dev_server(directory) as url:
+    with serve_in_thread(directory) as url:
         yield f"{url}/v1/models"
 
 

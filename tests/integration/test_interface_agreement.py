@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import nice_tf
-from tests.support import TINY_OPTIONS, TrainedRun, start_dev_server
+from tests.support import TINY_OPTIONS, TrainedRun, build_untrained_flow, serve_in_thread
 
 CLEAN_ROW = {
     "color": "red",
@@ -57,8 +57,7 @@ def run(tmp_path_factory):
         "seen": times.strftime("%Y-%m-%d %H:%M:%S.%f").str[:-3] + "+02:00",
     }
     pd.DataFrame(columns).to_csv(directory / "people.csv", index=False)
-    paths = {"out": directory / "run", "export_dir": directory / "export"}
-    nice_tf.fit(directory / "people.csv", max_iter=10, **paths, **TINY_OPTIONS)
+    build_untrained_flow(directory / "people.csv", 0.05, **TINY_OPTIONS).save(directory / "run")
     return TrainedRun(directory)
 
 
@@ -69,7 +68,7 @@ def saved_model(run):
 
 @pytest.fixture(scope="module")
 def predict_url(run):
-    with start_dev_server(run.export_directory.parent.parent) as url:
+    with serve_in_thread(run.export_directory.parent.parent) as url:
         yield f"{url}/v1/models/people:predict"
 
 
