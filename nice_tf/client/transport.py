@@ -1,32 +1,42 @@
 """JSON over HTTP, with a timeout and bounded retries."""
 
-import http.client
 import json
-import time
-import urllib.error
-import urllib.request
 from dataclasses import dataclass
-from http import HTTPStatus
 from typing import Any
+from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
 
 from nice_tf.core.errors import ServerError
 
-_TRANSIENT_STATUS_CODES = (
-    HTTPStatus.TOO_MANY_REQUESTS,
-    HTTPStatus.BAD_GATEWAY,
-    HTTPStatus.SERVICE_UNAVAILABLE,
-    HTTPStatus.GATEWAY_TIMEOUT,
-)
-_INITIAL_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.25, 8.0
+_TRANSIENT_STATUS_CODES = (429, 502, 503, 504)
 _MAX_QUOTED_LENGTH = 500
 
 
-def _read_error_message(error: urllib.error.HTTPError) -> str:
+class _Retry(urllib3.Retry):
+    def get_backoff_time(self) -> float:
+        """urllib3's own schedule repeats the first failure without a delay."""
+        return min(0.25 * 2 ** (len(self.history) - 1), 8.0)
+
+
+def _create_pool(url: str) -> urllib3.PoolManager:
+    """urllib3 itself ignores the environment's `http_proxy`, `https_proxy` and `no_proxy`."""
+    target = urllib3.util.parse_url(url)
+    proxy = getproxies().get(target.scheme or "")
+    if not proxy or proxy_bypass(target.netloc or ""):
+        return urllib3.PoolManager()
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    credentials = urllib3.util.parse_url(proxy).auth
+    headers = urllib3.make_headers(proxy_basic_auth=credentials and unquote(credentials))
+    return urllib3.ProxyManager(proxy, proxy_headers=headers)
+
+
+def _read_error_message(response: urllib3.BaseHTTPResponse) -> str:
     try:
-        with error:
-            return str(json.load(error)["error"])[:_MAX_QUOTED_LENGTH]
-    except OSError, http.client.HTTPException, ValueError, KeyError, TypeError:
-        return str(error.reason)
+        return str(response.json()["error"])[:_MAX_QUOTED_LENGTH]
+    except ValueError, KeyError, TypeError:
+        return str(response.reason)
 
 
 @dataclass(frozen=True)
@@ -41,32 +51,34 @@ class Transport:
     timeout: float
     retries: int
 
-    def _send(self, request: urllib.request.Request) -> bytes:
-        try:
-            with urllib.request.urlopen(request, timeout=self.timeout) as response:
-                return response.read()
-        except urllib.error.HTTPError as error:
-            message = f"{request.full_url} answered {error.code}: {_read_error_message(error)}"
-            raise ServerError(message, error.code) from error
-        except (OSError, http.client.HTTPException) as error:
-            raise ServerError(
-                f"No response from {request.full_url} ({getattr(error, 'reason', error)}), with "
-                f"timeout={self.timeout} and retries={self.retries}."
-            ) from error
-
     def request_json(self, url: str, body: Any = None) -> Any:
         """GET `url`, or POST `body` to it, and return the response. Raises `ServerError`."""
-        data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
-        request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
-        attempt = 0
-        while True:
-            try:
-                return json.loads(self._send(request))
-            except ServerError as error:
-                is_transient = error.status_code in (None, *_TRANSIENT_STATUS_CODES)
-                if attempt == self.retries or not is_transient:
-                    raise
-            except ValueError as error:
-                raise ServerError(f"The response from {url} is not JSON.") from error
-            time.sleep(min(_INITIAL_BACKOFF_SECONDS * 2**attempt, _MAX_BACKOFF_SECONDS))
-            attempt += 1
+        retry = _Retry(
+            self.retries,
+            allowed_methods=None,
+            status_forcelist=_TRANSIENT_STATUS_CODES,
+            raise_on_status=False,
+            respect_retry_after_header=False,
+        )
+        try:
+            with _create_pool(url) as pool:
+                response = pool.request(
+                    "GET" if body is None else "POST",
+                    url,
+                    json=body,
+                    timeout=self.timeout,
+                    retries=retry,
+                    redirect=False,
+                )
+        except urllib3.exceptions.HTTPError as error:
+            raise ServerError(
+                f"No response from {url} ({getattr(error, 'reason', error)}), with "
+                f"timeout={self.timeout} and retries={self.retries}."
+            ) from error
+        if response.status >= 300:
+            message = f"{url} answered {response.status}: {_read_error_message(response)}"
+            raise ServerError(message, response.status)
+        try:
+            return json.loads(response.data)
+        except ValueError as error:
+            raise ServerError(f"The response from {url} is not JSON.") from error

@@ -12,7 +12,7 @@ from tests.support import find_free_port
 @pytest.fixture
 def delays(monkeypatch):
     recorded = []
-    monkeypatch.setattr(transport.time, "sleep", recorded.append)
+    monkeypatch.setattr("time.sleep", recorded.append)
     return recorded
 
 
@@ -26,9 +26,15 @@ def server():
             if (status_code := self.server.status_codes.pop(0)) is None:
                 is_finished.wait()
                 return
-            self.send_response(status_code)
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response(200 if status_code == "truncated" else status_code)
+            if status_code == "truncated":
+                self.send_header("Content-Length", "1000")
             self.end_headers()
             self.wfile.write(json.dumps({"error": f"reason {status_code}"}).encode())
+
+        def do_POST(self):
+            self.do_GET()
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http_server:
         http_server.url = f"http://127.0.0.1:{http_server.server_port}/v1/models/shop"
@@ -50,6 +56,22 @@ def test_retries_are_bounded(server, delays, status_code, request_count):
     with pytest.raises(ServerError, match=f"answered {status_code}: reason {status_code}"):
         Client(server.url, retries=2).sample()
     assert len(server.status_codes) == 10 - request_count
+
+
+def test_truncated_response_to_post_is_retried(server, delays):
+    server.status_codes = ["truncated", 200]
+    assert transport.Transport(60, 1).request_json(server.url, [1]) == {"error": "reason 200"}
+
+
+def test_proxy_of_environment_is_used_unless_bypassed(server, monkeypatch):
+    server.status_codes = [200]
+    url = f"http://127.0.0.1:{find_free_port()}/v1/models/shop"
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("no_proxy", "")
+    assert transport.Transport(60, 0).request_json(url) == {"error": "reason 200"}
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with pytest.raises(ServerError, match="No response from"):
+        transport.Transport(1, 0).request_json(url)
 
 
 def test_silent_server_times_out(server):
