@@ -72,14 +72,12 @@ def open_workbook(path: Path, read_options: ReadOptions, known_names: Sequence[s
     with open_workbook_file(path) as workbook:
         sheet = _choose_sheet(workbook, name, read_options, known_names)
         notes = [f"Read sheet {sheet.title!r} of {name}."] * (len(workbook.worksheets) > 1)
-        rows = read_rows(sheet, name)
+        rows = read_rows(path, sheet)
     margin = min(
         (next(i for i, v in enumerate(row) if v is not None) for _, row in rows), default=0
     )
     rows = [(number, row[margin:]) for number, row in rows]
     width = max((len(row) for _, row in rows), default=0)
-    if len(rows) * width > limits.MAX_WORKBOOK_CELL_COUNT:
-        raise InputError(f"{name} spans over {limits.MAX_WORKBOOK_CELL_COUNT:,} cells.")
     records = _to_records(rows[:SAMPLE_RECORD_COUNT], width)
     layout = detect_layout(name, records, read_options, known_names, min_width=width)
     data_rows = dict(rows[len(layout.heading) :])

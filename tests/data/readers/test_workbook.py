@@ -1,3 +1,6 @@
+import zipfile
+
+import numpy as np
 import openpyxl
 import pytest
 
@@ -67,4 +70,25 @@ def test_open_workbook_rejects_cell_without_value(sheet, value, message):
 def test_open_workbook_rejects_file_past_limit(sheet, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 10)
     with pytest.raises(InputError, match="Save it as CSV"):
+        read_splits(save(sheet))
+
+
+@pytest.mark.parametrize(
+    ("stored_result", "expected"),
+    [('t="n"><f>A2</f><v>7.5</v>', 7.5), ('t="str"><f>""</f><v/>', np.nan)],
+)
+def test_open_workbook_takes_stored_result_beside_formatted_blank(sheet, stored_result, expected):
+    sheet["A3"], sheet["D4"].number_format = 999, "0.0"
+    with zipfile.ZipFile(save(sheet)) as source, zipfile.ZipFile("edited.xlsx", "w") as edited:
+        for name in source.namelist():
+            edited.writestr(
+                name, source.read(name).decode().replace('t="n"><v>999</v>', stored_result)
+            )
+    cells = encode_rows(read_splits("edited.xlsx").schema, "edited.xlsx")
+    np.testing.assert_array_equal(cells[:2, 0], [1.125, expected])
+
+
+def test_open_workbook_rejects_sparse_sheet_of_huge_area(sheet):
+    sheet["XFD1"] = sheet["A2000"] = " "
+    with pytest.raises(InputError, match="spans over"):
         read_splits(save(sheet))
