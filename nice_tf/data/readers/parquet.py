@@ -19,13 +19,24 @@ _PANDAS_INDEX_PREFIX = "__index_level_"
 """pandas stores a frame's unnamed index as a column whose name starts with this."""
 
 _MISSING_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_TABLE_FORMAT_PATTERNS = {
+    "Delta Lake": "_delta_log",
+    "Apache Hudi": ".hoodie",
+    "Apache Iceberg": "metadata/*.metadata.json*",
+    "Apache Paimon": "snapshot/snapshot-*",
+}
+"""The log of each format whose directory also holds the parts of earlier versions."""
+
 _NULLABLE_DTYPES = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
 @contextmanager
 def _open_file(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
+        # In nanoseconds, a year after 2262 would overflow.
+        with pq.ParquetFile(
+            path, pre_buffer=False, buffer_size=2**20, coerce_int96_timestamp_unit="us"
+        ) as file:
             yield file
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a valid Parquet file ({error}).") from error
@@ -42,6 +53,21 @@ def select_parts(directory: Path, files: Sequence[Path]) -> list[Path]:
         )
     ]
     return sorted(parts, key=lambda file: re.sub("[0-9]+", lambda m: m[0].zfill(20), str(file)))
+
+
+def _reject_versioned_table(directory: Path, parts: Sequence[Path]) -> None:
+    while "=" in directory.name:
+        directory = directory.parent
+    root = directory.parent if directory.name == "data" else directory
+    for parent in {
+        parent for part in parts for parent in part.parents if parent.is_relative_to(root)
+    }:
+        for format_name, pattern in _TABLE_FORMAT_PATTERNS.items():
+            if any(parent.glob(pattern)):
+                raise InputError(
+                    f"{parent} is a table of {format_name}, whose Parquet files may hold deleted "
+                    "and outdated rows. Export the table to a plain Parquet or CSV file."
+                )
 
 
 def _parse_partition(root: Path, part: Path) -> dict[str, str | None]:
@@ -71,6 +97,7 @@ def _convert_batch(batch: pa.RecordBatch) -> pd.DataFrame:
 
 def open_parquet(path: Path, parts: Sequence[Path] = ()) -> TableSource:
     """Open a Parquet file, or the `parts` of a directory. Either may be larger than memory."""
+    _reject_versioned_table(path, parts)
     partitions = {part: _parse_partition(path, part) for part in parts or [path]}
     first_part = next(iter(partitions))
     stored_names, index_names = _read_names(first_part)

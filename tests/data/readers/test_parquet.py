@@ -50,3 +50,27 @@ def test_open_parquet_reads_parts_in_numeric_order():
 def test_open_parquet_reads_partition_directories_as_column():
     FRAME.to_parquet("parts", partition_cols=["zone"])
     assert read_columns("parts") == read_columns(FRAME)
+
+
+def test_open_parquet_keeps_far_int96_timestamp():
+    frame = FRAME.assign(until=np.array(["2024-03-01", "9999-12-31"] * 6, "datetime64[us]"))
+    frame.to_parquet("table.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read_columns("table.parquet")["until"].maximum == np.datetime64("9999-12-31").astype(int)
+
+
+@pytest.mark.parametrize("directory", ["lake", "lake/table", "lake/table/data/zone=01"])
+@pytest.mark.parametrize(
+    "log",
+    [
+        "_delta_log/0.json",
+        ".hoodie/hoodie.properties",
+        "metadata/v1.metadata.json",
+        "snapshot/snapshot-1",
+    ],
+)
+def test_open_parquet_rejects_versioned_table(directory, log):
+    Path("lake/table", log).parent.mkdir(parents=True)
+    FRAME.to_parquet("lake/table/data", partition_cols=["zone"])
+    Path("lake/table", log).touch()
+    with pytest.raises(InputError, match=r"table is a table of .* Export the table"):
+        read_splits(directory)
