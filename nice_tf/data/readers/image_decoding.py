@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps, ImageSequence
 
 from nice_tf.core import limits
 from nice_tf.core.errors import InputError, format_option
@@ -25,6 +25,7 @@ class ImageInfo(NamedTuple):
     shape: tuple[int, int]
     has_color: bool
     is_16_bit: bool
+    is_animated: bool
 
 
 @contextmanager
@@ -51,9 +52,26 @@ def _is_16_bit(image: ImageFile.ImageFile) -> bool:
     return image.mode.startswith("I") or has_deep_color
 
 
+def _validate_single_page(path: Path, image: ImageFile.ImageFile) -> None:
+    """Raise `InputError` for a TIFF stack. Type bit 0 marks a thumbnail, and bit 2 a mask."""
+    pages = ImageSequence.Iterator(image)
+    page_types = [page.getexif().get(ExifTags.Base.NewSubfileType, 0) for page in pages]
+    if any(not page_type & 0b101 for page_type in page_types[1:]):
+        raise InputError(
+            f"{path} is a TIFF of {len(page_types):,} pages. Save each page as a file of its own, "
+            "or all as a .npy array of shape [count, height, width]."
+        )
+    image.seek(0)
+
+
 def read_image_info(path: Path) -> ImageInfo:
     """Return a file's `ImageInfo`. Only a palette image has to be decoded for this."""
     with _open_image(path) as image:
+        if image.format == "TIFF":
+            _validate_single_page(path, image)
+        is_animated = image.format in ("GIF", "PNG", "WEBP") and getattr(
+            image, "is_animated", False
+        )
         is_16_bit = _is_16_bit(image)
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         has_color = Image.getmodebase(image.mode) != "L"
@@ -63,7 +81,7 @@ def read_image_info(path: Path) -> ImageInfo:
         # Pillow gives the size of a TIFF after its rotation.
         is_transposed = orientation in _TRANSPOSED_ORIENTATIONS and image.format != "TIFF"
         shape = (width, height) if is_transposed else (height, width)
-        return ImageInfo(shape, has_color, is_16_bit)
+        return ImageInfo(shape, has_color, is_16_bit, is_animated)
 
 
 def resize_and_crop(image: Image.Image, shape: tuple[int, int]) -> Image.Image:
@@ -114,9 +132,17 @@ def _decode_16_bit_color(path: Path, image: Image.Image) -> np.ndarray:
     return np.rint(rgba[..., :3] * opacity + _UINT16_MAX * (1 - opacity)).astype(np.uint16)
 
 
+def _decode_16_bit_gray(image: Image.Image) -> np.ndarray:
+    """Return upright `[height, width]` pixels. Pillow inverts a WhiteIsZero TIFF only to 8 bits."""
+    tags = image.getexif() if image.format == "TIFF" else Image.Exif()
+    is_white_zero = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+    pixels = np.asarray(ImageOps.exif_transpose(image))
+    return _UINT16_MAX - pixels if is_white_zero else pixels
+
+
 def _decode_16_bit(path: Path, image: Image.Image, channel_count: int) -> np.ndarray:
     if image.mode.startswith("I"):
-        pixels = np.atleast_3d(np.asarray(ImageOps.exif_transpose(image)))
+        pixels = np.atleast_3d(_decode_16_bit_gray(image))
     else:
         pixels = _decode_16_bit_color(path, image)
     if pixels.min() < 0 or pixels.max() > _UINT16_MAX:
@@ -126,10 +152,10 @@ def _decode_16_bit(path: Path, image: Image.Image, channel_count: int) -> np.nda
 
 
 def _convert_to_8_bits(image: Image.Image, mode: str) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):
-        pixels = np.rint(np.clip(np.asarray(image) / UINT16_SCALE, 0, 255))
+        pixels = np.rint(np.clip(_decode_16_bit_gray(image) / UINT16_SCALE, 0, 255))
         image = Image.fromarray(pixels.astype(np.uint8))
+    image = ImageOps.exif_transpose(image)
     if image.has_transparency_data:
         background = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(background, image.convert("RGBA"))

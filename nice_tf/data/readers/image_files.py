@@ -14,6 +14,7 @@ from nice_tf.data.readers.image_decoding import (
     decode_image,
     read_image_info,
 )
+from nice_tf.data.readers.image_splits import classify_files
 from nice_tf.data.source import (
     IMAGE_CHUNK_VALUE_COUNT,
     ImageChunk,
@@ -22,7 +23,6 @@ from nice_tf.data.source import (
 )
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
-_SPLIT_NAMES = {"train", "test", "val", "valid", "validation"}
 
 
 def list_files(path: Path) -> list[Path]:
@@ -80,14 +80,14 @@ def open_image_files(
     *,
     find_splits: bool,
 ) -> ImageSource:
-    """Open image files. An image's label is the first directory below `path` or below its split.
+    """Open image files. `classify_files` gives their splits and labels.
 
     Args:
         path: A directory or one image file.
         all_files: The result of `list_files(path)`.
         resize_shape: The `(height, width)` to resize to. Without it, all sizes must be equal.
         bit_depth: See `decode_image`.
-        find_splits: Whether a top-level directory `test` beside `train` is the test split.
+        find_splits: Whether directories such as `train` and `test` are splits.
     """
     root = path if path.is_dir() else path.parent
     files = [file.relative_to(root) for file in all_files if file.suffix.lower() in SUFFIXES]
@@ -95,17 +95,14 @@ def open_image_files(
         raise InputError(
             f"{path} holds no images (PNG, JPEG, BMP, GIF, TIFF, WebP), IDX files or Parquet parts."
         )
-    infos = {file: read_image_info(root / file) for file in files}
+    splits, labels = classify_files(files)
+    splits = splits if find_splits else {"train": files}
+    unused_files = splits.pop("other", [])
+    infos = {file: read_image_info(root / file) for split in splits.values() for file in split}
     (height, width), has_color = _find_common_format(root, infos, resize_shape)
     if bit_depth != "8" and len({info.is_16_bit for info in infos.values()}) > 1:
         _validate_lossless_scaling(root, infos)
         bit_depth = "8"
-    top_level_names = {file.parts[0].lower() for file in files}
-    has_split_directories = top_level_names <= _SPLIT_NAMES
-    label_depth = int(has_split_directories)
-
-    def get_label(file: Path) -> str:
-        return file.parts[label_depth] if len(file.parts) > label_depth + 1 else ""
 
     def iter_chunks(split_files: list[Path]) -> Iterator[ImageChunk]:
         values_per_image = height * width * 3
@@ -115,15 +112,21 @@ def open_image_files(
                 decode_image(root / file, resize_shape, bit_depth, rgb=has_color)
                 for file in chunk_files
             ]
-            labels = np.array([get_label(file) for file in chunk_files])
-            yield ImageChunk(np.stack(images), labels, [file.as_posix() for file in chunk_files])
+            chunk_labels = np.array([labels[file] for file in chunk_files])
+            yield ImageChunk(np.stack(images), chunk_labels, list(map(Path.as_posix, chunk_files)))
 
-    source = ImageSource(path.name, partial(iter_chunks, files))
-    if find_splits and has_split_directories and {"test"} < top_level_names:
-        test_files = [file for file in files if file.parts[0].lower() == "test"]
-        train_files = [file for file in files if file.parts[0].lower() != "test"]
-        source.iter_chunks = partial(iter_chunks, train_files)
-        source.iter_test_chunks = partial(iter_chunks, test_files)
+    factories = {split: partial(iter_chunks, members) for split, members in splits.items()}
+    source = ImageSource(path.name, factories["train"], factories.get("test"))
+    source.iter_validation_chunks = factories.get("validation")
+    if unused_files:
+        source.notes.append(
+            f"Skipped {len(unused_files):,} images outside the train, validation and test "
+            f"directories, such as {unused_files[0].as_posix()!r}."
+        )
+    if animations := [file.as_posix() for file, info in infos.items() if info.is_animated]:
+        source.notes.append(
+            f"Read the first frame of {len(animations):,} animations, such as {animations[0]!r}."
+        )
     if skipped := [file.name for file in all_files if file.suffix.lower() not in SUFFIXES]:
         source.notes.append(f"Skipped {len(skipped)} other files, such as {skipped[0]!r}.")
     return source

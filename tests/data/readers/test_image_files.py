@@ -120,3 +120,74 @@ def test_open_image_files_rotates_tiff_once(pixels):
     save_image("images/upright.tif", Image.fromarray(pixels))
     (chunk,) = open_source("images", ReadOptions()).iter_chunks()
     np.testing.assert_array_equal(chunk.pixels[..., 0], [pixels, pixels])
+
+
+def list_split_files(iter_chunks):
+    return iter_chunks and [name for chunk in iter_chunks() for name in chunk.file_names]
+
+
+@pytest.mark.parametrize("prefix", ["", "bottle/"])
+def test_only_train_directory_trains(prefix):
+    names = ["train/good", "Val/good", "test/good", "test/hole"]
+    files = [f"{prefix}{name}/0.png" for name in names]
+    for file in files:
+        save_image(f"images/{file}", Image.fromarray(PIXELS[0]))
+    save_image(f"images/{prefix}ground_truth/hole/0.png", Image.new("RGB", (3, 3)))
+    source = open_source("images", ReadOptions())
+    assert list_split_files(source.iter_chunks) == files[:1]
+    assert list_split_files(source.iter_validation_chunks) == files[1:2]
+    assert list_split_files(source.iter_test_chunks) == files[2:]
+    (chunk,) = source.iter_test_chunks()
+    assert chunk.labels.tolist() == (["bottle"] * 2 if prefix else ["good", "hole"])
+    assert chunk.pixels.shape == (2, 6, 8, 1)
+    assert "ground_truth/hole/0.png" in source.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("directories", "expected_labels", "test_count"),
+    [
+        (["bus", "train"], ["bus", "train"], 0),
+        (["train/a", "train/b"], ["a", "b"], 0),
+        (["test/a"], ["a"], 0),
+        (["training/a", "testing/a"], ["a"], 1),
+        (["train/a", "val/b"], ["a"], 1),
+    ],
+)
+def test_directory_names_give_splits_and_labels(directories, expected_labels, test_count):
+    for directory in directories:
+        save_image(f"images/{directory}/0.png", Image.fromarray(PIXELS[0]))
+    source = open_source("images", ReadOptions())
+    assert next(source.iter_chunks()).labels.tolist() == expected_labels
+    assert len(list_split_files(source.iter_test_chunks) or []) == test_count
+    source = open_source("images", ReadOptions(), find_splits=False)
+    assert len(list_split_files(source.iter_chunks)) == len(directories)
+
+
+def test_tiff_stack_is_rejected_and_animation_is_noted():
+    first, *others = map(Image.fromarray, PIXELS[:10])
+    save_image("stack.tif", first, save_all=True, append_images=others)
+    with pytest.raises(InputError, match=r"stack\.tif is a TIFF of 10 pages"):
+        open_source("stack.tif", ReadOptions())
+    save_image("movie.gif", first, save_all=True, append_images=others)
+    assert "first frame" in open_source("movie.gif", ReadOptions()).notes[0]
+
+
+def test_tiff_thumbnail_is_ignored():
+    thumbnail = Image.new("L", (2, 2))
+    thumbnail.encoderinfo = {"tiffinfo": {ExifTags.Base.NewSubfileType: 1}}
+    save_image("scan.tif", Image.fromarray(PIXELS[0]), save_all=True, append_images=[thumbnail])
+    (chunk,) = open_source("scan.tif", ReadOptions()).iter_chunks()
+    np.testing.assert_array_equal(chunk.pixels[..., 0], PIXELS[:1])
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+@pytest.mark.parametrize(("dtype", "bit_depth"), [("u1", None), ("<u2", None), ("<u2", "8")])
+def test_white_is_zero_tiff_has_right_polarity(dtype, bit_depth, compression):
+    pixels = PIXELS[0].astype(dtype) * (np.iinfo(dtype).max // 255)
+    save_image("scan.tif", Image.fromarray(~pixels), compression=compression)
+    black_is_zero, white_is_zero = (struct.pack("<HHIH", 262, 3, 1, value) for value in (1, 0))
+    Path("scan.tif").write_bytes(
+        Path("scan.tif").read_bytes().replace(black_is_zero, white_is_zero)
+    )
+    (chunk,) = open_source("scan.tif", ReadOptions(bit_depth=bit_depth)).iter_chunks()
+    np.testing.assert_array_equal(chunk.pixels[0, ..., 0], PIXELS[0] if bit_depth else pixels)
