@@ -171,9 +171,12 @@ def _drop_keys_of_other_kinds(schema: Record) -> None:
 
 
 def _migrate_6_to_7(document: Document) -> None:
-    """A table model without a masked network is marked as a legacy one."""
+    """Columns keep the keys of their own kind. A table without a masked network is a legacy one."""
     if "schema" in document.record:
         _drop_keys_of_other_kinds(document.record["schema"])
+    if architecture := document.record.get("architecture"):
+        is_table = document.record["schema"]["kind"] == "table"
+        architecture["is_legacy_table"] = is_table and not architecture["masked_network_units"]
 
 
 _STEPS: tuple[Callable[[Document], None], ...] = (

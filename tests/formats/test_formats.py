@@ -9,6 +9,7 @@ import pytest
 
 import nice_tf
 from nice_tf.serving.saved_model_session import SavedModelSession
+from nice_tf.storage.run_directory import load_run
 from nice_tf.storage.versioned_files import FORMAT_VERSION
 from tests.formats.generate import TABLE, compute_outputs
 from tests.support import DIGITS, LABELS, edit_json, read_files
@@ -30,6 +31,14 @@ def test_every_format_up_to_current_has_samples():
 def test_run_gives_stored_numbers(version, name):
     actual = compute_outputs(FORMATS / str(version) / name)
     assert actual == pytest.approx(EXPECTED[version][name], rel=1e-3, abs=0.011)
+
+
+@pytest.mark.parametrize("version", range(1, 7))
+def test_only_tables_up_to_format_5_are_marked_as_legacy(version):
+    for name in EXPECTED[version]:
+        metadata = load_run(FORMATS / str(version) / name).metadata
+        expected = version <= 5 and metadata.schema.kind == "table"
+        assert metadata.architecture.is_legacy_table == expected
 
 
 @pytest.mark.parametrize("version", VERSIONS)
