@@ -143,6 +143,14 @@ def test_only_train_directory_trains(prefix):
     assert "ground_truth/hole/0.png" in source.notes[0]
 
 
+def test_defects_in_test_directory_need_no_training_label():
+    for index, pixels in enumerate(PIXELS):
+        directory = ("train/good", "test/hole", "ground_truth/hole")[index % 3]
+        save_image(f"images/{directory}/{index}.png", Image.fromarray(pixels))
+    splits = read_splits("images")
+    assert (len(splits.train) + len(splits.validation.x), len(splits.test)) == (10, 10)
+
+
 @pytest.mark.parametrize(
     ("directories", "expected_labels", "test_count"),
     [
