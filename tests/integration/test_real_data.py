@@ -10,6 +10,7 @@ from nice_tf.data.readers.idx import read_idx_array
 from nice_tf.modality import read_training_data
 
 
+@pytest.mark.extended
 def test_mnist_export_exceeds_published_likelihood(real_data):
     flow = nice_tf.fit(real_data / "mnist", max_iter=600, quiet=True)
     x = read_idx_array(real_data / "mnist/t10k-images-idx3-ubyte.gz")[..., None]

@@ -9,6 +9,7 @@ import nice_tf
 from tests.support import ROOT, make_shop_table, read_files
 
 
+@pytest.mark.extended
 @pytest.mark.usefixtures("skip_reports")
 def test_retraining_compares_models_publishes_nothing_and_resumes(table_run, run_cli):
     shutil.copytree(table_run.run_directory, "runs/shop")

@@ -10,7 +10,7 @@ from scipy import stats
 
 import nice_tf
 from nice_tf.serving.saved_model_session import SavedModelSession
-from tests.support import TINY_OPTIONS, make_shop_table
+from tests.support import TINY_OPTIONS, build_untrained_flow, make_shop_table
 
 NEW_ROWS = make_shop_table(2000, seed=7)
 
@@ -143,7 +143,17 @@ def test_sample_and_report_escape_text(table_run, run_cli):
     assert all(title in page for title in ("Marginals", "Pairs", "rarest rows", "Gaussian mixture"))
 
 
-def test_conditional_model_uses_and_validates_conditions():
+def test_conditional_model_keeps_and_validates_conditions():
+    table = make_shop_table(200)[["size", "unit price", "class"]]
+    flow = build_untrained_flow(table, condition=["class", "size"], **TINY_OPTIONS)
+    rows = flow.sample(5, given={"size": 1.5, "class": "small"})
+    assert rows[["size", "class"]].to_numpy().tolist() == [[1.5, "small"]] * 5
+    with pytest.raises(nice_tf.InputError, match="'huge' is unknown"):
+        flow.log_prob(table.assign(**{"class": "huge"}))
+
+
+@pytest.mark.extended
+def test_conditional_model_learns_from_conditions():
     table = make_shop_table(1500)[["size", "unit price", "class"]]
     flow = nice_tf.fit(
         table, condition=["class", "size"], max_iter=400, **TINY_OPTIONS | {"mid_dim": 32}
@@ -155,8 +165,6 @@ def test_conditional_model_uses_and_validates_conditions():
     request = {"seed": [0], "class_": [b"small"], "size": [2.5]}
     served = SavedModelSession(flow.export()).run("sample", request)
     assert served["unit_price"] == pytest.approx(rows["unit price"][:1], abs=0.11)
-    with pytest.raises(nice_tf.InputError, match="'huge' is unknown"):
-        flow.log_prob(table.assign(**{"class": "huge"}))
     without_size = table.assign(size=np.nan)
     assert -1.5 < np.mean(flow.log_prob(without_size) - flow.log_prob(table)) / 2 < -0.3
     assert flow.impute(without_size)["size"].corr(table["size"]) > 0.9
@@ -172,20 +180,20 @@ def test_impute_keeps_dtypes():
         "small": rng.normal(size=99).astype(np.float32),
     })  # fmt: skip
     incomplete = frame.mask(np.eye(99, 5, dtype=bool))
-    filled = nice_tf.fit(incomplete, transform="affine", max_iter=25, **TINY_OPTIONS).impute(
-        incomplete
-    )
+    filled = build_untrained_flow(incomplete, transform="affine", **TINY_OPTIONS).impute(incomplete)
     assert filled.notna().all().all()
     pd.testing.assert_frame_equal(filled[5:], frame[5:])
     assert frame["at"].min() <= filled["at"][3] <= frame["at"].max()
 
 
+@pytest.mark.extended
 def test_fit_matches_cauchy_density():
     train, test = stats.cauchy.rvs(size=(2, 3000), random_state=0)
     flow = nice_tf.fit(train, max_iter=100, quiet=True)
     assert flow.log_prob(test).mean() == pytest.approx(stats.cauchy.logpdf(test).mean(), abs=0.05)
 
 
+@pytest.mark.extended
 def test_fit_bounds_likelihood_of_repeated_values():
     table = np.random.default_rng(0).integers(2, size=(2000, 2)) * 0.5
     flow = nice_tf.fit(table, max_iter=300, **TINY_OPTIONS)
