@@ -30,7 +30,7 @@ _ZONE_PATTERN = r" ?(?:Z|UTC|[-+][0-9]{1,2}(?::?[0-9]{2})?)"
 _TIME_PATTERN = r"[0-9][T ][0-9][0-9:.]*"
 _ISO_EXAMPLE_PATTERN = re.compile(
     r"[0-9]{4}(?P<separator>[-/.]?)[0-9]{1,2}[-/.]?[0-9]{1,2}"
-    r"(?:(?P<gap>[T ])(?P<time>[0-9:]+)(?:\.[0-9]*)?)?"
+    r"(?:(?P<time_separator>[T ])(?P<time>[0-9:]+)(?:\.[0-9]*)?)?"
 )
 # `format_times` puts these in the output of `strftime`, to mark the digits to remove.
 _UNPADDED_MARKER, _TRUNCATION_MARKER = "\x01", "\x02"
@@ -83,7 +83,7 @@ def _derive_iso_template(example: str) -> str:
     has_colon = ":" in time
     field_count = time.count(":") + 1 if has_colon else (len(time) + 1) // 2
     fields = ["%H", "%M", "%S"][:field_count]
-    return template + match["gap"] + (":" if has_colon else "").join(fields)
+    return template + match["time_separator"] + (":" if has_colon else "").join(fields)
 
 
 def derive_date_template(text: pd.Series, date_format: str) -> tuple[str, str]:

@@ -23,7 +23,7 @@ MASKED_CLASS = -1
 VALUE_FEATURE_COUNT = 5
 
 _MAX_VALUE, _MAX_DATE_VALUE = 6.0, 3.0
-"""What the networks see of a value. A later date looks like the last ones in training."""
+"""The bounds of a value's features. A later date is clipped to the last ones in training."""
 _SQUARE_FEATURE_SCALE = 0.3
 """Powers of a value restore the tails that Gaussianizing has compressed."""
 _FOURIER_FEATURE_FREQUENCY, _FOURIER_FEATURE_AMPLITUDE = 7.0, 0.1

@@ -4,7 +4,7 @@ If one cell of a row was replaced by a draw from a broad distribution q, the pro
 cell j is proportional to q(x_j) / p(x_j | other cells). That ratio has no unit, so it compares
 categories, frequent values and continuous values alike.
 
-A wrong cell also spoils the network's predictions of the others, which then look wrong too. So each
+A wrong cell also biases the network's predictions of the others, and raises their ratios. So each
 of the likeliest candidates is masked in turn, and its log-ratio rises by part of what the other
 cells gain. A cell's score is log(1 + ratio).
 """
@@ -19,7 +19,7 @@ from nice_tf.tabular.masked_network import MaskedNetwork
 
 _CANDIDATE_COUNT = 3
 _GAIN_WEIGHT = 0.5
-"""Below 1, so that a wrong cell outranks a right one whose absence would excuse it."""
+"""Below 1, so that a wrong cell outranks a correct one that it contradicts."""
 _MIN_LOG_PROB = -1000.0
 
 
