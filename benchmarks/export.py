@@ -20,17 +20,19 @@ _SHAPES = ((64, 8, 2, 64), *INFERENCE_SHAPES)
 def make_variant_calls(shape, row_counts):
     """Return the signature calls of one flow, saved with each combination of optimizations."""
     from benchmarks.ours import fit_classic_flow, make_signature_calls, tf
-    from nice_tf.serving.inference_optimization import OptimizingTracer
+    from nice_tf.serving.inference_optimization import OptimizingTracer, list_coupling_weights
+    from nice_tf.serving.root_module import build_root_module
     from nice_tf.serving.signatures import ServingFunctions
 
     flow, calls = fit_classic_flow(shape), {}
-    weights = [weight for layer in flow.model.get_coupling_layers() for weight in layer.weights]
+    weights = [list_coupling_weights(flow.distribution)]
     for variant, (stack_weights, split_batch) in _VARIANTS.items():
         tracer = OptimizingTracer(weights if stack_weights else [], split_batch=split_batch)
         functions = ServingFunctions(replace(flow.model, tracer=tracer))
         signatures = functions.trace_signatures()
         with tempfile.TemporaryDirectory() as directory:
-            tf.saved_model.save(functions.build_module(signatures), directory, signatures)
+            module = build_root_module(functions.layout, signatures, [])
+            tf.saved_model.save(module, directory, signatures)
             loaded = tf.saved_model.load(directory)
         for key, call in make_signature_calls(flow, loaded, row_counts).items():
             calls[*key, variant] = call

@@ -24,7 +24,7 @@ from nice_tf.core.options import TrainOptions  # noqa: E402
 from nice_tf.core.stateless_random import make_row_seeds  # noqa: E402
 from nice_tf.modality import MODALITIES, read_training_data  # noqa: E402
 from nice_tf.models.batch_predictor import BatchPredictor  # noqa: E402
-from nice_tf.models.flow_model import FlowModel, Loss  # noqa: E402
+from nice_tf.models.trainable_model import Loss, TrainableModel  # noqa: E402
 from nice_tf.training.objective import build_objective  # noqa: E402
 from nice_tf.training.soap_adam import SoapAdam  # noqa: E402
 from nice_tf.training.strategy_context import StrategyContext  # noqa: E402
@@ -34,7 +34,7 @@ from nice_tf.training.trainer import Trainer  # noqa: E402
 class Training(NamedTuple):
     """A new model and its trainer."""
 
-    model: FlowModel
+    model: TrainableModel
     trainer: Trainer
 
     def make_step_arguments(self):
@@ -159,7 +159,7 @@ def spline_calls(size, coupling_count, hidden_layer_count, units, row_count):
     predictor, condition = BatchPredictor(training.model), np.zeros((row_count, 0))
 
     def sample():
-        return predictor.sample(make_row_seeds(0, row_count), np.ones(row_count), condition)
+        return predictor.sample(make_row_seeds(0, row_count), condition)
 
     return {
         "step": _make_step_call(_select_density_training(training)),

@@ -4,8 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow_probability import distributions as tfd
 
 from nice_tf.core.errors import InputError
 from nice_tf.core.options import (
@@ -15,14 +17,14 @@ from nice_tf.core.options import (
 from nice_tf.data.conditions import parse_given
 from nice_tf.data.source import Given
 from nice_tf.data.splits import DataSplits, derive_model_name
-from nice_tf.images.pixels import validate_pixels
 from nice_tf.modality import MODALITIES, read_training_data
+from nice_tf.modality.data_queries import Queries, convert_given
 from nice_tf.models.batch_predictor import BatchPredictor
 from nice_tf.models.distribution import FlowDistribution
 from nice_tf.models.flow_model import FlowModel
 from nice_tf.models.metrics import Metrics, evaluate
-from nice_tf.queries import Queries, convert_given
-from nice_tf.serving.publish import publish
+from nice_tf.serving.distribution_export import export_distribution
+from nice_tf.serving.flow_export import publish_flow
 from nice_tf.storage.run_directory import StoredModel, is_empty_directory, load_run, save_run
 from nice_tf.storage.run_metadata import RunMetadata
 
@@ -67,12 +69,9 @@ class Flow(Queries):
 
     def encode(self, x: Any, *, given: Given = None) -> np.ndarray:
         """Return float32 `[row_count, event_size]` latents. Pixels may be out of range."""
-        latents = []
-        for batch, _ in self._iter_chunks(self.open_input(x), given, validate=False):
-            if self.schema.kind == "images":
-                validate_pixels(self.schema, batch.x, "The data", bounded=False)
-            latents.append(self.predictor.encode(*batch))
-        if np.isnan(z := np.concatenate(latents)).any():
+        chunks = self._iter_chunks(self.open_input(x), given, validation="finite")
+        z = np.concatenate([self.predictor.encode(*chunk.batch) for chunk in chunks])
+        if np.isnan(z).any():
             raise InputError(
                 "A row with a missing value or an unseen category has no latent. Impute it first."
             )
@@ -86,7 +85,7 @@ class Flow(Queries):
                 f"z must be finite, of shape [row_count, {self.schema.event_size}]; got {z.shape}."
             )
         condition = parse_given(self.schema.conditions, convert_given(given), len(z))
-        return self._inputs.format_output(self.schema, self.predictor.decode(z, condition))
+        return self._modality.format_output(self.schema, self.predictor.decode(z, condition))
 
     def read_training_data(self, data: Any = None) -> DataSplits | None:
         """Return the training data, split as it was then; None if `data` is other data or gone."""
@@ -132,7 +131,7 @@ class Flow(Queries):
             force: Publish even if the last version's clients would break.
         """
         model_directory = Path(folder or Path("export", self.metadata.name))
-        return publish(self.model, self.metadata, model_directory, force=force)
+        return publish_flow(self.predictor, self.metadata, model_directory, force=force)
 
 
 def build_flow(stored: StoredModel) -> Flow:
@@ -156,6 +155,26 @@ def save(flow: Flow, folder: PathLike) -> Path:
     return flow.save(folder)
 
 
-def export(flow: Flow | PathLike, folder: PathLike | None = None, *, force: bool = False) -> Path:
-    """Call `Flow.export` on a flow, or on the one in a run directory."""
-    return (flow if isinstance(flow, Flow) else load(flow)).export(folder, force=force)
+def export(flow: Any, folder: PathLike | None = None, *, force: bool = False) -> Path:
+    """Publish the next version of a SavedModel for TF Serving, and return its path.
+
+    Args:
+        flow: A `Flow` or a run directory; or your own `TransformedDistribution` or `DensityModel`,
+            which gets the signatures `log_prob`, `sample`, `encode` and `decode`.
+        folder: The model's directory. For a `Flow` or a run, the default is `export/NAME`.
+        force: Publish even if the last version's clients would break.
+    """
+    if isinstance(flow, str | os.PathLike):
+        flow = load(flow)
+    if isinstance(flow, Flow):
+        return flow.export(folder, force=force)
+    distribution = getattr(flow, "distribution", flow) if isinstance(flow, keras.Model) else flow
+    # With a bijector that is no composite tensor, TFP builds an instance of another class.
+    if not (isinstance(distribution, tfd.Distribution) and hasattr(distribution, "bijector")):
+        raise InputError(
+            "export takes a Flow, a run directory, a TransformedDistribution or a DensityModel of "
+            f"one; got {type(distribution).__name__}."
+        )
+    if folder is None:
+        raise InputError("A distribution has no name, so pass `folder`, such as 'export/NAME'.")
+    return export_distribution(distribution, Path(folder), force=force)

@@ -2,8 +2,10 @@
 
 import ast
 import graphlib
+import pkgutil
 import re
 
+from nice_tf.modality.registry import MODALITIES, Deferred
 from tests.support import ROOT
 
 PACKAGE = ROOT / "nice_tf"
@@ -60,6 +62,14 @@ def test_images_and_tabular_are_independent():
     assert {("modality", "images"), ("modality", "tabular")} <= edges
     for layer in ("images", "tabular", "storage", "serving"):
         assert not edges & {(layer, other) for other in {"images", "tabular"} - {layer}}
+
+
+def test_every_function_in_modalities_exists():
+    for modality in MODALITIES.values():
+        values = [*vars(modality).values(), *modality.run_callbacks]
+        references = [value.reference for value in values if isinstance(value, Deferred)]
+        assert references
+        assert all(callable(pkgutil.resolve_name(f"nice_tf.{name}")) for name in references)
 
 
 def test_imports_have_no_cycle():

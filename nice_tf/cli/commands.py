@@ -30,12 +30,6 @@ if TYPE_CHECKING:
     from nice_tf.data.schema import Schema
     from nice_tf.flow import Flow
 
-# For each `schema.kind`: the files of a run that are worth opening, and a file name for samples.
-_SUGGESTED_FILES = {
-    "images": ("report.html and samples.png", "samples.png"),
-    "table": ("report.html", "samples.csv"),
-}
-
 
 @contextmanager
 def _open_flow(arguments: Namespace) -> Iterator[Flow]:
@@ -54,7 +48,9 @@ def _open_flow(arguments: Namespace) -> Iterator[Flow]:
 
 
 def _print_next_steps(schema: Schema, run_directory: Path, version_directory: Path | None) -> None:
-    run_files, sample_filename = _SUGGESTED_FILES[schema.kind]
+    from nice_tf.modality import MODALITIES
+
+    modality = MODALITIES[schema.kind]
     quoted_run = shlex.quote(str(run_directory))
     given_flags = "".join(
         f" --given {shlex.quote(f'{column.name}=VALUE')}" for column in schema.conditions
@@ -64,10 +60,11 @@ def _print_next_steps(schema: Schema, run_directory: Path, version_directory: Pa
         status = f"Published {version_directory}."
         last_step = f"serve {shlex.quote(str(version_directory.parent.parent))}"
     print(
-        f"Wrote {run_directory}, with {run_files}.\n"
+        f"Wrote {run_directory}, with {modality.run_files}.\n"
         f"{status}\n"
         "Try next:\n"
-        f"  nice-tf sample {quoted_run} --count 64{given_flags} --out {sample_filename}\n"
+        f"  nice-tf sample {quoted_run} --count 64{given_flags} "
+        f"--out {modality.sample_filename}\n"
         f"  nice-tf score {quoted_run} YOUR_DATA --out scores.csv\n"
         f"  nice-tf {last_step}"
     )

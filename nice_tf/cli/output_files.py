@@ -1,6 +1,6 @@
 """Writing images, sampled rows and scores in the format that the output file's suffix names."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -16,10 +16,11 @@ from nice_tf.data.schema import ImageSchema, Schema, TableSchema
 from nice_tf.data.source import Source, TableSource
 from nice_tf.data.value_formats import escape_csv_formula
 from nice_tf.images import image_grid
+from nice_tf.modality import MODALITIES
 from nice_tf.tabular.frame_codec import format_date_columns
 
 
-def _write_images(path: Path, schema: ImageSchema, parts: Iterable[Any], count: int) -> None:
+def write_images(path: Path, schema: ImageSchema, parts: Iterable[Any], count: int) -> None:
     if validate_output_suffix(path, *IMAGE_SUFFIXES) == ".npy":
         writers.write_npy(path, parts, count)
     else:
@@ -27,7 +28,7 @@ def _write_images(path: Path, schema: ImageSchema, parts: Iterable[Any], count: 
         image_grid.write_grid(path, np.concatenate(list(parts)), schema.maximum)
 
 
-def _write_rows(path: Path, schema: TableSchema, parts: Iterable[Any], count: int) -> None:
+def write_rows(path: Path, schema: TableSchema, parts: Iterable[Any], count: int) -> None:
     has_text = any(column.is_text for column in schema.columns)
     suffixes = TABLE_SUFFIXES if has_text else (*TABLE_SUFFIXES, ".npy")
     suffix = validate_output_suffix(path, *suffixes)
@@ -39,9 +40,6 @@ def _write_rows(path: Path, schema: TableSchema, parts: Iterable[Any], count: in
     writers.write_table(path, parts, header=schema.has_named_columns)
 
 
-_WRITERS: dict[str, Callable[..., None]] = {"images": _write_images, "table": _write_rows}
-
-
 def write_examples(path: Path, schema: Schema, parts: Iterable[Any], count: int) -> None:
     """Write images or rows to `path`.
 
@@ -51,7 +49,7 @@ def write_examples(path: Path, schema: Schema, parts: Iterable[Any], count: int)
         parts: Arrays or DataFrames, which are not read until `path` has been validated.
         count: The total number of examples in `parts`.
     """
-    _WRITERS[schema.kind](path, schema, parts, count)
+    MODALITIES[schema.kind].write_examples(path, schema, parts, count)
 
 
 def write_scores(

@@ -1,7 +1,7 @@
-"""`BatchPredictor`'s queries, answered by one version of a served model."""
+"""The queries, answered by one version of a served model."""
 
-from collections.abc import Sequence
-from types import SimpleNamespace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,20 @@ import numpy as np
 from nice_tf.client.transport import Transport
 from nice_tf.core import limits
 from nice_tf.core.errors import InputError, format_option
-from nice_tf.data.columns import Column
 from nice_tf.data.source import iter_chunk_slices
+from nice_tf.modality import MODALITIES
+from nice_tf.queries.declarations import DESCRIBE, Query
+from nice_tf.queries.predictor import Arrays, Predictor
 from nice_tf.storage.model_description import parse_description
-
-type Arrays = dict[str, np.ndarray]
 
 _MAX_VALUES_PER_REQUEST = 2**20
 """As JSON, these stay below `limits.MAX_REQUEST_BYTES`."""
-_MAX_INPAINTING_VALUES_PER_REQUEST = 2**15
-"""Inpainting is slow, and TF Serving ends a request after 30 seconds."""
-_OUTPUT_DTYPES = {"DT_FLOAT": np.float32, "DT_DOUBLE": np.float64, "DT_BOOL": bool}
+_MAX_MONTE_CARLO_VALUES_PER_REQUEST = 2**15
+"""Markov chains are slow, and TF Serving ends a request after 30 seconds."""
 
 
-class RemotePredictor:
-    """Each query takes and returns the arrays of the `BatchPredictor` method of that name.
+class RemotePredictor(Predictor):
+    """Calls the signatures over REST.
 
     Args:
         transport: Sends the requests.
@@ -32,133 +31,63 @@ class RemotePredictor:
     """
 
     def __init__(self, transport: Transport, url: str, signature_defs: dict[str, Any]) -> None:
-        self._transport, self._url, self._signature_defs = transport, url, signature_defs
-        text = self._post("describe", {"index": [0]})["description"][0]
-        self.description = parse_description(text, url)
-        self._schema, self._tensor_names = self.description.schema, self.description.tensor_names
-        schema = self._schema
-        self._columns = (
-            schema.columns if schema.kind == "table" and schema.has_named_columns else ()
-        )
-
-    def _get_outputs(self, signature_name: str) -> dict[str, Any]:
-        if signature_name not in self._signature_defs:
-            remedy = "Export" if signature_name == "describe" else "Train"
+        if DESCRIBE.name not in signature_defs:
             raise InputError(
-                f"{self._url} has no signature {signature_name!r}, so it is not from this release "
-                f"of nice-tf. {remedy} the model again."
+                f"{url} has no signature {DESCRIBE.name!r}. If an earlier release exported it from "
+                "a run, export it again. Client cannot query an exported distribution."
             )
-        return self._signature_defs[signature_name]["outputs"]
+        self._transport, self._url, self._signature_defs = transport, url, signature_defs
+        self.query_names = signature_defs.keys()
+        text = self._post(DESCRIBE.name, {"index": [0]})["description"][0]
+        self.description = parse_description(text, url)
+        layout = MODALITIES[self.description.schema.kind].build_layout(self.description.schema)
+        self._layout = replace(layout, tensor_names=self.description.tensor_names)
 
     def _post(self, signature_name: str, inputs: dict[str, Any]) -> dict[str, Any]:
-        output_names = list(self._get_outputs(signature_name))
+        output_names = list(self._signature_defs[signature_name]["outputs"])
         body = {"signature_name": signature_name, "inputs": inputs}
         outputs = self._transport.request_json(f"{self._url}:predict", body)["outputs"]
         return outputs if len(output_names) > 1 else {output_names[0]: outputs}
 
-    def _call(
-        self, signature_name: str, inputs: Arrays, value_count: int = _MAX_VALUES_PER_REQUEST
-    ) -> Arrays:
-        """Call a signature on any number of rows. Zero rows send no request."""
-        row_count, row_size = len(next(iter(inputs.values()))), int(np.prod(self._schema.shape))
-        value_count = min(value_count, row_size * limits.MAX_REQUEST_ROW_COUNT)
+    def _write_field(self, key: str, values: np.ndarray) -> dict[str, Any]:
+        field = self._layout.fields[key]
+        if field.columns is None:  # As a number, JSON's `true` would be refused.
+            numbers = values.astype(np.uint8) if values.dtype == bool else values
+            return {field.tensor_name: numbers.tolist()}
+        pairs = zip(self._layout.get_named_columns(key).items(), values.T, strict=True)
+        return {name: column.to_wire(cells).tolist() for (name, column), cells in pairs}
+
+    def _read_field(self, key: str, outputs: dict[str, Any]) -> np.ndarray:
+        field = self._layout.fields[key]
+        if field.columns is None:
+            return np.array(outputs[field.tensor_name], field.dtype)
         parts = [
-            self._post(signature_name, {key: array[rows].tolist() for key, array in inputs.items()})
-            for rows in iter_chunk_slices(row_count, row_size, value_count)
+            column.from_wire(outputs[name]) if field.number_dtype else outputs[name]
+            for name, column in self._layout.get_named_columns(key).items()
         ]
-        outputs = {}
-        for name, info in self._get_outputs(signature_name).items():
-            shape = [int(dimension["size"]) for dimension in info["tensor_shape"]["dim"][1:]]
-            values = [row for part in parts for row in part[name]]
-            dtype = _OUTPUT_DTYPES.get(info["dtype"], object)
-            outputs[name] = np.array(values, dtype).reshape(row_count, *shape)
-        return outputs
+        return np.stack(parts, 1, dtype=field.dtype)
 
-    def _write_columns(self, columns: Sequence[Column], cells: np.ndarray) -> Arrays:
-        return {
-            self._tensor_names[column.name]: column.to_wire(values)
-            for column, values in zip(columns, cells.T, strict=True)
-        }
-
-    def _write_rows(self, x: np.ndarray, condition: np.ndarray) -> Arrays:
-        if self._columns:
-            return self._write_columns(self._columns, x)
-        inputs = {"x": x.astype(np.uint8) if x.dtype == bool else x}
-        if self._schema.kind == "images":
-            inputs |= self._write_columns(self._schema.conditions, condition)
-        return inputs
-
-    def _read_rows(self, outputs: Arrays) -> np.ndarray:
-        if not self._columns:
-            return outputs["x"]
-        cells = [c.from_wire(outputs[self._tensor_names[c.name]]) for c in self._columns]
-        return np.stack(cells, 1)
-
-    def log_prob(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        return self._call("log_prob", self._write_rows(x, condition))["log_prob"]
-
-    def score(self, x: np.ndarray, condition: np.ndarray) -> SimpleNamespace:
-        return SimpleNamespace(self._call("score", self._write_rows(x, condition)))
-
-    def explain(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        outputs = self._call("explain", self._write_rows(x, condition))
-        if not self._columns:
-            return outputs["cell_scores"]
-        names = [self._tensor_names[column.name] for column in self._columns]
-        return np.stack([outputs[name] for name in names if name in outputs], 1)
-
-    def sample(
-        self, seeds: np.ndarray, temperature: np.ndarray, condition: np.ndarray
-    ) -> np.ndarray:
-        inputs = {"seed": seeds, "temperature": temperature}
-        inputs |= self._write_columns(self._schema.conditions, condition)
-        return self._read_rows(self._call("sample_tempered", inputs))
-
-    def inpaint(
-        self,
-        x: np.ndarray,
-        mask: np.ndarray,
-        condition: np.ndarray,
-        seeds: np.ndarray,
-        method: str = "latent",
-    ) -> np.ndarray:
-        if method != "latent":
-            raise InputError(f"A served model does not offer {format_option('method', method)}.")
-        inputs = self._write_rows(x, condition) | {"mask": mask.astype(np.uint8), "seed": seeds}
-        return self._call("inpaint", inputs, _MAX_INPAINTING_VALUES_PER_REQUEST)["x"]
-
-    def _fill_missing_values(
-        self, signature_name: str, x: np.ndarray, **other_inputs: np.ndarray
-    ) -> np.ndarray:
-        """Send only the rows that have a missing value."""
-        filled = x.copy()
-        if (rows := np.isnan(x).any(1)).any():
-            inputs = self._write_rows(x[rows], x[rows, :0])
-            inputs |= {name: values[rows] for name, values in other_inputs.items()}
-            filled[rows] = self._read_rows(self._call(signature_name, inputs))
-        return np.where(np.isnan(x), filled, x)
-
-    def impute(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        return self._fill_missing_values("impute", x)
-
-    def sample_imputations(
-        self,
-        x: np.ndarray,
-        condition: np.ndarray,
-        seeds: np.ndarray,
-        draw_count: int,
-        temperature: float = 1.0,
-    ) -> np.ndarray:
-        pairs = np.stack([seeds.repeat(draw_count), np.tile(np.arange(draw_count), len(x))], 1)
-        draws = self._fill_missing_values(
-            "sample_missing",
-            x.repeat(draw_count, 0),
-            seed=pairs,
-            temperature=np.full(len(pairs), temperature),
+    def _compute_outputs(self, query: Query, inputs: Arrays, options: Mapping[str, Any]) -> Arrays:
+        for name, value in options.items():
+            if value != query.options[name]:
+                raise InputError(f"A served model does not offer {format_option(name, value)}.")
+        layout, row_count = self._layout, len(inputs[query.inputs[0]])
+        row_size = int(np.prod(layout.fields["x"].shape))
+        value_count = min(
+            row_size * limits.MAX_REQUEST_ROW_COUNT,
+            _MAX_MONTE_CARLO_VALUES_PER_REQUEST
+            if query.is_monte_carlo
+            else _MAX_VALUES_PER_REQUEST,
         )
-        return draws.reshape(len(x), draw_count, x.shape[1])
-
-    def sample_marginals(
-        self, x: np.ndarray, condition: np.ndarray, seeds: np.ndarray, draw_count: int
-    ) -> np.ndarray:
-        return self.sample_imputations(x, condition, seeds, draw_count)
+        parts = {
+            key: [np.empty((0, *layout.fields[key].shape), layout.fields[key].dtype)]
+            for key in layout.list_output_keys(query)
+        }
+        for rows in iter_chunk_slices(row_count, row_size, value_count):
+            request: dict[str, Any] = {}
+            for key in layout.list_request_keys(query):
+                request |= self._write_field(key, inputs[key][rows])
+            response = self._post(query.name, request)
+            for key, arrays in parts.items():
+                arrays.append(self._read_field(key, response))
+        return {key: np.concatenate(arrays) for key, arrays in parts.items()}

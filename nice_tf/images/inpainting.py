@@ -15,7 +15,7 @@ from nice_tf.bijectors import CallOptions
 from nice_tf.core import stateless_random
 from nice_tf.data.schema import ImageSchema
 from nice_tf.images.gaussian_prior import build_conditional_mean_fn
-from nice_tf.models.flow_model import FlowModel
+from nice_tf.models.generative_model import GenerativeModel
 from nice_tf.models.masked_map import map_masked_rows
 
 _STEP_COUNT = 150
@@ -32,7 +32,7 @@ _GRADIENT_ASCENT_STEP_COUNT = 2000
 class Inpainter:
     """Except in `inpaint`, images and bool masks are flattened to `[batch_size, size]`."""
 
-    def __init__(self, model: FlowModel, schema: ImageSchema) -> None:
+    def __init__(self, model: GenerativeModel, schema: ImageSchema) -> None:
         self._model, self._schema, self._size = model, schema, schema.event_size
         self._conditional_mean_fn = build_conditional_mean_fn(model.statistics, schema.shape)
 

@@ -17,6 +17,8 @@ from nice_tf.data.splits import DataSplits, ValidationReader, split_rows, valida
 from nice_tf.images.labels import LABEL_NAME, require_labels
 from nice_tf.images.pixels import match_file_depth, reshape_pixels, validate_pixels
 from nice_tf.images.schema_builder import ImageSchemaBuilder
+from nice_tf.queries.layout import COMMON_FIELDS, Field, TensorLayout, make_condition_field
+from nice_tf.queries.tensor_names import make_tensor_names
 
 _MAX_VALIDATION_ROW_COUNT = 3000
 """Enough to resolve a quantile of 1%."""
@@ -116,7 +118,7 @@ def iter_input_chunks(
     read_options: ReadOptions,
     given: Given = None,
     *,
-    validate: bool = True,
+    validation: str | None = "range",
 ) -> Iterator[InputChunk]:
     """Yield the images of `source` in order, or only those of its test split if it has one.
 
@@ -125,7 +127,7 @@ def iter_input_chunks(
         source: The result of `open_input`.
         read_options: Settings that the data does not determine.
         given: The label of all images or of each. By default, the labels of `source`.
-        validate: Whether to apply `validate_pixels`.
+        validation: `range` for `validate_pixels`, `finite` to allow any finite pixel, or None.
 
     Yields:
         Chunks whose `batch.x` is `[image_count, *schema.shape]`, in the dtype of `source`.
@@ -144,8 +146,8 @@ def iter_input_chunks(
         pixels = reshape_pixels(
             schema, pixels, location, read_options.bit_depth, from_files=bool(file_names)
         )
-        if validate:
-            validate_pixels(schema, pixels, source.name)
+        if validation:
+            validate_pixels(schema, pixels, source.name, bounded=validation == "range")
         rows = slice(image_count, image_count + len(pixels))
         image_count = rows.stop
         if schema.conditions and not given:
@@ -171,6 +173,19 @@ def parse_sample_given(
 def format_output(schema: ImageSchema, x: np.ndarray) -> np.ndarray:
     """Return pixels as users get them, which is unchanged."""
     return x
+
+
+def build_layout(schema: ImageSchema) -> TensorLayout:
+    """Return the fields of the queries: pixels, and any label as a tensor of its own."""
+    is_masked = np.arange(schema.event_size) >= schema.event_size // 2
+    fields = {
+        "x": Field("x", shape=schema.shape, scale=schema.maximum, resolution=1.0),
+        "condition": make_condition_field(schema.conditions, "int64"),
+        "z": Field("z", shape=(schema.event_size,)),
+        "mask": Field("mask", shape=schema.shape, example=is_masked.reshape(schema.shape)),
+    }
+    names = make_tensor_names([column.name for column in schema.conditions])
+    return TensorLayout(COMMON_FIELDS | fields, names)
 
 
 def describe_schema(schema: ImageSchema) -> tuple[str, list[str]]:

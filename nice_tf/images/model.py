@@ -18,20 +18,23 @@ from nice_tf.data.source import iter_chunk_slices
 from nice_tf.images import typicality
 from nice_tf.images.build_bijectors import build_image_bijectors, estimate_image_cost
 from nice_tf.images.inpainting import Inpainter
+from nice_tf.images.inputs import build_layout
 from nice_tf.models.architecture import Architecture
 from nice_tf.models.base_distributions import build_base_distribution, build_standard_distribution
 from nice_tf.models.conditioning import count_one_hot_features, encode_one_hot
 from nice_tf.models.distribution import FlowDistribution
-from nice_tf.models.flow_model import Arrays, FlowModel, Loss, Scores, compute_quantile
+from nice_tf.models.flow_model import Arrays
+from nice_tf.models.generative_model import GenerativeModel
+from nice_tf.models.scores import Scores, compute_quantile
+from nice_tf.models.trainable_model import Loss, TrainableModel
 
 _TYPICALITY_ROW_COUNT = 4000
 
 
 @dataclass(kw_only=True, eq=False)
-class ImageModel(FlowModel):
+class ImageModel(GenerativeModel, TrainableModel):
     """`x` is float32 `[batch_size, height, width, channels]`, in pixel values."""
 
-    dtype = tf.float32
     score_names = ("log_prob", "quantile", "anomaly_score")
 
     schema: ImageSchema
@@ -109,7 +112,9 @@ class ImageModel(FlowModel):
     def inpaint(
         self, x: tf.Tensor, mask: tf.Tensor, condition: tf.Tensor, seeds: tf.Tensor, method: str
     ) -> tf.Tensor:
-        filled = self.inpainter.inpaint(x, mask, self.encode_condition(condition), seeds, method)
+        """Return images with the pixels filled whose float32 `mask` is 1."""
+        features = self.encode_condition(condition)
+        filled = self.inpainter.inpaint(x, mask > 0.5, features, seeds, method)
         return self.mask_invalid_conditions(condition, filled)
 
     def initialize(self, batch: Batch) -> None:
@@ -161,6 +166,9 @@ class ImageModel(FlowModel):
 class PyramidModel(ImageModel):
     """A model whose chain is one `PyramidFlow`, without a diagonal scaling."""
 
+    def describe_layers(self) -> str:
+        return "a block-autoregressive flow of discrete levels"
+
     def inpaint(
         self, x: tf.Tensor, mask: tf.Tensor, condition: tf.Tensor, seeds: tf.Tensor, method: str
     ) -> tf.Tensor:
@@ -192,6 +200,7 @@ def build_model(
         architecture=architecture,
         statistics=statistics,
         distribution=FlowDistribution(base, bijectors.Chain(steps)),
+        layout=build_layout(schema),
         cost=estimate_image_cost(architecture, schema.shape),
         cond_dim=cond_dim,
     )

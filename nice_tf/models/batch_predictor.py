@@ -1,7 +1,8 @@
 """Running a model on NumPy arrays of any length, in compiled passes of bounded size."""
 
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -9,11 +10,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nice_tf.bijectors import CallOptions
 from nice_tf.core.runtime import ALIGNMENT
-from nice_tf.core.stateless_random import make_row_seeds
 from nice_tf.data.source import iter_chunk_slices
-from nice_tf.models.flow_model import FlowModel, Loss, Scores
+from nice_tf.models.flow_model import FlowModel
+from nice_tf.queries.declarations import Query, list_queries
+from nice_tf.queries.predictor import Arrays, Predictor
 
 _MAX_ACTIVATIONS_PER_PASS = 2**24
 _MAX_ROWS_PER_PASS = 16_384
@@ -30,36 +31,32 @@ def split_into_passes(row_count: int, max_row_count: int) -> list[slice]:
     return list(iter_chunk_slices(row_count, 1, min(size, max_row_count))) or [slice(0)]
 
 
-class BatchPredictor:
-    """Each method is the `FlowModel` method of that name on NumPy arrays, traced on first use."""
+class BatchPredictor(Predictor):
+    """Calls the methods of `model`, each traced on first use."""
 
     def __init__(self, model: FlowModel) -> None:
-        self.model = model
-        self._functions: dict[Any, Any] = {}
+        self.model, self.query_names = model, {query.name for query in list_queries(model)}
+        self._functions: dict[Hashable, Any] = {}
+        self._tracing_lock = threading.Lock()
 
-    def _run(
+    def run_in_passes(
         self,
-        method: Callable[..., Any],
-        inputs: Sequence[tuple[Any, tf.DType]],
-        /,
-        **constants: Any,
+        key: Hashable,
+        function: Callable[..., Any],
+        arrays: Sequence[np.ndarray],
+        dtypes: Sequence[Any],
     ) -> Any:
-        """Call `method` on `(array, dtype)` inputs. It is traced once for each `constants`."""
-        arrays = [np.asarray(array) for array, _ in inputs]
-        dtypes = [dtype for _, dtype in inputs]
-        key = (method.__name__, *constants.items())
-        if key not in self._functions:
-            specs = [
-                tf.TensorSpec([None, *array.shape[1:]], dtype)
-                for array, dtype in zip(arrays, dtypes, strict=True)
-            ]
-            function = tf.function(partial(method, **constants), specs, autograph=False)
-            self._functions[key] = function.get_concrete_function()
+        """Call `function` on `arrays`, cast to the NumPy `dtypes`. Each `key` is traced once."""
+        pairs = list(zip(arrays, dtypes, strict=True))
+        with self._tracing_lock:
+            if key not in self._functions:
+                specs = [tf.TensorSpec([None, *a.shape[1:]], dtype) for a, dtype in pairs]
+                traced = tf.function(function, specs, autograph=False)
+                self._functions[key] = traced.get_concrete_function()
 
         def run_pass(rows: slice) -> Any:
-            pairs = zip(arrays, dtypes, strict=True)
             return self._functions[key](
-                *(tf.constant(np.asarray(a[rows], dtype.as_numpy_dtype)) for a, dtype in pairs)
+                *(tf.constant(np.asarray(array[rows], dtype)) for array, dtype in pairs)
             )
 
         max_row_count = _MAX_ACTIVATIONS_PER_PASS // self.model.cost.activation_count
@@ -71,83 +68,14 @@ class BatchPredictor:
                 results = list(pool.map(run_pass, passes))
         return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *results)
 
-    def _pair_rows(self, x: np.ndarray, condition: np.ndarray) -> list[tuple[Any, tf.DType]]:
-        return [(x, self.model.dtype), (condition, tf.float64)]
-
-    def _run_scoring(self, method: Callable[..., Any], x: np.ndarray, condition: np.ndarray) -> Any:
-        """The graph for missing values takes seconds to build, so it waits until one comes."""
-        allow_missing = self.model.has_missing_values(x)
-        return self._run(method, self._pair_rows(x, condition), allow_missing=allow_missing)
-
-    def log_prob(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        return self._run_scoring(self.model.log_prob, x, condition)
-
-    def score(self, x: np.ndarray, condition: np.ndarray) -> Scores:
-        return self._run_scoring(self.model.score, x, condition)
-
-    def dequantize(self, x: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        return self._run(self.model.dequantize, [(x, self.model.dtype), (seeds, tf.int64)])
-
-    def encode(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        return self._run(self.model.encode, self._pair_rows(x, condition))
-
-    def decode(self, z: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        return self._run(self.model.decode, [(z, tf.float32), (condition, tf.float64)])
-
-    def sample(
-        self, seeds: np.ndarray, temperature: np.ndarray, condition: np.ndarray
-    ) -> np.ndarray:
-        inputs = [(seeds, tf.int64), (temperature, tf.float32), (condition, tf.float64)]
-        return self._run(self.model.sample, inputs)
-
-    def sample_with_conditions(
-        self, conditions: np.ndarray, count: int, temperature: float = 1.0
-    ) -> np.ndarray:
-        """Return `count` samples with fixed seeds, cycling through the rows of `conditions`."""
-        condition = conditions[np.arange(count) % len(conditions)]
-        return self.sample(make_row_seeds(0, count), np.full(count, temperature), condition)
-
-    def inpaint(
-        self,
-        x: np.ndarray,
-        mask: np.ndarray,
-        condition: np.ndarray,
-        seeds: np.ndarray,
-        method: str = "latent",
-    ) -> np.ndarray:
-        inputs = [(x, tf.float32), (mask, tf.bool), (condition, tf.float64), (seeds, tf.int64)]
-        return self._run(self.model.inpaint, inputs, method=method)
-
-    def impute(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        return self._run(self.model.impute, self._pair_rows(x, condition))
-
-    def explain(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        return self._run(self.model.explain, self._pair_rows(x, condition))
-
-    def sample_imputations(
-        self,
-        x: np.ndarray,
-        condition: np.ndarray,
-        seeds: np.ndarray,
-        draw_count: int,
-        temperature: float = 1.0,
-    ) -> np.ndarray:
-        inputs = self._pair_rows(x, condition)
-        inputs += [(seeds, tf.int64), (np.full(len(x), temperature), tf.float32)]
-        return self._run(self.model.sample_imputations, inputs, draw_count=draw_count)
-
-    def sample_marginals(
-        self, x: np.ndarray, condition: np.ndarray, seeds: np.ndarray, draw_count: int
-    ) -> np.ndarray:
-        inputs = [*self._pair_rows(x, condition), (seeds, tf.int64)]
-        return self._run(self.model.sample_marginals, inputs, draw_count=draw_count)
-
-    def compute_loss(self, batch: Sequence[Any], seeds: np.ndarray) -> Loss:
-        """Return the loss in float32 and without activation noise."""
-
-        def compute_loss(seeds: tf.Tensor, *batch: tf.Tensor) -> Loss:
-            return self.model.compute_loss(batch, seeds, CallOptions(), None)
-
-        arrays = [np.asarray(part) for part in batch]
-        inputs = [(array, tf.as_dtype(array.dtype)) for array in arrays]
-        return self._run(compute_loss, [(seeds, tf.int64), *inputs])
+    def _compute_outputs(self, query: Query, inputs: Arrays, options: Mapping[str, Any]) -> Arrays:
+        options = {**query.options, **options}
+        if "allow_missing" in options:  # That graph takes seconds to build, so it waits for a need.
+            options["allow_missing"] = self.model.has_missing_values(inputs["x"])
+        result = self.run_in_passes(
+            (query.name, *options.items()),
+            partial(getattr(self.model, query.name), **options),
+            list(inputs.values()),
+            [self.model.layout.fields[key].dtype for key in inputs],
+        )
+        return result._asdict() if len(query.outputs) > 1 else {query.outputs[0]: result}

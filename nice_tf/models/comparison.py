@@ -1,23 +1,14 @@
 """Comparing a retrained model with the one that it started from, on the same rows."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from nice_tf.core.stateless_random import make_row_seeds
-from nice_tf.data.columns import UNKNOWN_CATEGORY, Column
 from nice_tf.data.schema import Batch
 from nice_tf.models import metrics
 from nice_tf.models.batch_predictor import BatchPredictor
-from nice_tf.models.flow_model import INVALID_LOG_PROB
+from nice_tf.models.scores import INVALID_LOG_PROB
 
 _ALERT_QUANTILE = 0.01
-
-
-def _mark_new_categories(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
-    """A retrained model appends its new categories, so the other indices are the same."""
-    limits = np.array([len(column.categories) or np.inf for column in columns]) - 0.5
-    return np.where(cells > limits, UNKNOWN_CATEGORY, cells)
 
 
 def compare_models(
@@ -40,11 +31,11 @@ def compare_models(
     weights = np.ones(len(x)) if weights is None else weights
     noisy = new.dequantize(x, make_row_seeds(metrics.EVALUATION_SEED, len(x)))
     new_log_prob = new.log_prob(noisy, condition).astype(np.float64)
-    if schema.kind == "table":
-        x, noisy = (_mark_new_categories(cells, schema.columns) for cells in (x, noisy))
-    condition = _mark_new_categories(condition, schema.conditions)
-    is_flagged = np.asarray(old.score(x, condition).quantile) < _ALERT_QUANTILE
-    old_log_prob = old.score(noisy, condition).log_prob
+    old_scores, noisy_scores = (
+        old.score(*old.model.mark_unknown_categories(Batch(cells, condition)))
+        for cells in (x, noisy)
+    )
+    is_flagged, old_log_prob = old_scores.quantile < _ALERT_QUANTILE, noisy_scores.log_prob
     is_common = np.isfinite(new_log_prob) & (old_log_prob > INVALID_LOG_PROB)
     is_common &= schema.event_size == new.model.schema.event_size
     result: metrics.Metrics = {

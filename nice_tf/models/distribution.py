@@ -10,6 +10,14 @@ from nice_tf.bijectors.base import map_over_batch_dims
 from nice_tf.bijectors.tfp_contract import ParameterPickleMixin, pass_by_reference
 
 
+def get_condition_width(distribution: tfd.Distribution) -> int:
+    """Return the width of the `condition` that `distribution` needs, or 0 if it needs none."""
+    steps = [module for module in distribution.submodules if hasattr(module, "cond_dim")]
+    # A step with a `cond_dim` computes the condition of the steps inside it.
+    inner_ids = {id(module) for step in steps for module in step.submodules}
+    return max((step.cond_dim for step in steps if id(step) not in inner_ids), default=0)
+
+
 @pass_by_reference
 class FlowDistribution(ParameterPickleMixin, tfd.TransformedDistribution):
     """`log p(x) = log base(z) + log |det dz/dx|`, with one pass of each network.
@@ -27,6 +35,13 @@ class FlowDistribution(ParameterPickleMixin, tfd.TransformedDistribution):
         parameters = {"distribution": distribution, "bijector": bijector, "name": name}
         super().__init__(distribution, bijector, route_condition, parameters=parameters, name=name)
         self._data_shape = self._no_dependency(tuple(self.event_shape))
+
+    @property
+    def reparameterization_type(self) -> Any:
+        """A sample has no usable gradient if a step's `forward` has only an approximate one."""
+        if all(getattr(step, "has_exact_gradient", True) for step in self.bijector.submodules):
+            return super().reparameterization_type
+        return tfd.NOT_REPARAMETERIZED
 
     @classmethod
     def _parameter_properties(cls, dtype: Any, num_classes: Any = None) -> dict[str, Any]:

@@ -33,12 +33,12 @@ _PAPER_RESULTS = {
 
 def convert_log_prob_units(schema: Schema, log_prob: float) -> Metrics:
     """Return a mean `log_prob`; for images also as bits/dim and as nats on the unit interval."""
-    if schema.kind != "images":
+    if schema.level_count is None:
         return {"log_prob": log_prob}
     return {
         "log_prob": log_prob,
         "bits_per_dim": -log_prob / (schema.event_size * math.log(2)),
-        "nats": log_prob + schema.event_size * math.log(schema.maximum + 1),
+        "nats": log_prob + schema.event_size * math.log(schema.level_count),
     }
 
 

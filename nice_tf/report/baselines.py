@@ -14,6 +14,7 @@ from nice_tf.data.schema import Batch, ImageSchema, TableSchema
 from nice_tf.data.splits import DataSplits
 from nice_tf.flow import Flow
 from nice_tf.images.statistics import compute_covariance
+from nice_tf.modality import MODALITIES
 from nice_tf.report.row_selection import select_held_out_rows
 
 _TEST_ROW_COUNT = 2000
@@ -49,7 +50,7 @@ def _dequantize_complete_rows(flow: Flow, batch: Batch) -> Batch:
     return Batch(flow.predictor.dequantize(x, seeds), condition)
 
 
-def _fit_gaussian_baseline(flow: Flow, schema: ImageSchema, splits: DataSplits) -> Baseline | None:
+def fit_gaussian_baseline(flow: Flow, schema: ImageSchema, splits: DataSplits) -> Baseline | None:
     if schema.event_size > _MAX_GAUSSIAN_EVENT_SIZE:
         return None
     pixels = splits.train.sample(_MAX_GAUSSIAN_ROW_COUNT).x.reshape(-1, schema.event_size)
@@ -81,7 +82,7 @@ def _select_mixture(train: np.ndarray, validation: np.ndarray) -> GaussianMixtur
         return max(mixtures, key=lambda mixture: mixture.fit(train).score(validation))
 
 
-def _fit_mixture_baseline(flow: Flow, schema: TableSchema, splits: DataSplits) -> Baseline | None:
+def fit_mixture_baseline(flow: Flow, schema: TableSchema, splits: DataSplits) -> Baseline | None:
     train_batch = splits.train.sample(_MAX_MIXTURE_VALUE_COUNT // schema.event_size)
     train, validation = (
         _dequantize_complete_rows(flow, batch).x[:, schema.modeled_indices]
@@ -99,12 +100,6 @@ def _fit_mixture_baseline(flow: Flow, schema: TableSchema, splits: DataSplits) -
     return Baseline(f"A Gaussian mixture of {mixture.n_components}", compute_log_prob)
 
 
-_BASELINE_FITTERS: dict[str, Callable[..., Baseline | None]] = {
-    "images": _fit_gaussian_baseline,
-    "table": _fit_mixture_baseline,
-}
-
-
 def compare_with_baseline(flow: Flow, splits: DataSplits) -> BaselineComparison | None:
     """Score `flow` and a baseline on the same dequantized held-out rows.
 
@@ -117,7 +112,7 @@ def compare_with_baseline(flow: Flow, splits: DataSplits) -> BaselineComparison 
     test = _dequantize_complete_rows(flow, select_held_out_rows(splits, _TEST_ROW_COUNT))
     if not len(test.x):
         return None
-    baseline = _BASELINE_FITTERS[flow.schema.kind](flow, flow.schema, splits)
+    baseline = MODALITIES[flow.schema.kind].fit_baseline(flow, flow.schema, splits)
     if baseline is None:
         return None
     return BaselineComparison(

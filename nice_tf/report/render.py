@@ -1,6 +1,5 @@
 """Assembling the report's sections and writing the page."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import jinja2
@@ -9,13 +8,8 @@ from nice_tf.core.atomic_write import write_text
 from nice_tf.core.errors import format_option
 from nice_tf.data.splits import DataSplits
 from nice_tf.flow import Flow
-from nice_tf.report import image_sections, table_sections, training_sections
-from nice_tf.report.section import Section
-
-_SECTION_BUILDERS: dict[str, Callable[..., list[Section]]] = {
-    "images": image_sections.build_sections,
-    "table": table_sections.build_sections,
-}
+from nice_tf.modality import MODALITIES
+from nice_tf.report import training_sections
 
 
 def write_report(flow: Flow, splits: DataSplits | None, path: Path) -> None:
@@ -29,13 +23,14 @@ def write_report(flow: Flow, splits: DataSplits | None, path: Path) -> None:
     """
     sections = [
         *training_sections.build_sections(flow, splits),
-        *_SECTION_BUILDERS[flow.schema.kind](flow, flow.schema, splits),
+        *MODALITIES[flow.schema.kind].build_report_sections(flow, flow.schema, splits),
     ]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nice_tf.report", "."), autoescape=True
     )
     page = environment.get_template("page.html").render(
         metadata=flow.metadata,
+        layers=flow.model.describe_layers(),
         sections=sections,
         has_training_data=splits is not None,
         dataset_option=format_option("dataset"),

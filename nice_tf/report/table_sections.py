@@ -33,7 +33,7 @@ def _build_rarest_rows_section(flow: Flow, schema: TableSchema, held_out: Batch)
         ("quantile", [f"{value:.4f}" for value in scores.quantile[indices]]),
     ]
     text = f"Among {len(held_out.x):,} held-out rows."
-    if flow.model.architecture.masked_network_units:
+    if "explain" in flow.predictor.query_names:
         top_cells = find_top_cells(flow.predictor, schema, rarest)
         columns += [("top_column", top_cells.names), ("expected_value", top_cells.expected_values)]
         text += " top_column holds the most unusual cell, where the others suggest expected_value."

@@ -3,8 +3,9 @@
 import errno
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError
@@ -13,25 +14,35 @@ from nice_tf.core import runtime
 from nice_tf.core.atomic_write import TEMPORARY_PREFIX, fsync_file, make_temporary_path
 from nice_tf.core.errors import InputError, format_option
 from nice_tf.core.options import validate_model_name
-from nice_tf.data.schema import Schema
-from nice_tf.models.architecture import Architecture
-from nice_tf.models.flow_model import FlowModel
-from nice_tf.serving.inference_optimization import optimize_for_inference
+from nice_tf.queries.layout import TensorLayout
+from nice_tf.queries.predictor import Predictor
+from nice_tf.serving.root_module import build_root_module
 from nice_tf.serving.saved_model_session import read_signature_defs
-from nice_tf.serving.signature_specs import (
-    SignatureSpecs,
-    Specs,
-    add_default_signature,
-    build_signature_specs,
-)
-from nice_tf.serving.signatures import ServingFunctions
-from nice_tf.serving.verification import VerificationCalls, build_verification_calls, verify_export
+from nice_tf.serving.signatures import ServingFunctions, add_default_signature
+from nice_tf.serving.tensor_codec import Specs
+from nice_tf.serving.verification import VerificationCall, build_verification_calls, verify_export
 from nice_tf.serving.versions import list_versions
 from nice_tf.serving.warmup import WARMUP_FILENAME, write_warmup_requests
 from nice_tf.storage.export_metadata import EXTRA_DIRECTORY, write_export_metadata
 from nice_tf.storage.run_metadata import RunMetadata
 
 _ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+class ExportSource(NamedTuple):
+    """What to publish.
+
+    Attributes:
+        functions: Those of the live model, whose answers the export must give.
+        trace: Returns the signatures to save, and the variables that train their `log_prob`.
+        predictor: The live model, if it has Monte Carlo queries.
+        metadata: The run that the model is from, if any.
+    """
+
+    functions: ServingFunctions
+    trace: Callable[[], tuple[dict[str, Any], list[tf.Variable]]]
+    predictor: Predictor | None = None
+    metadata: RunMetadata | None = None
 
 
 def _read_input_specs(version_directory: Path) -> dict[str, Specs]:
@@ -44,17 +55,15 @@ def _read_input_specs(version_directory: Path) -> dict[str, Specs]:
     }
 
 
-def validate_compatibility(
-    schema: Schema, model_directory: Path, architecture: Architecture | None = None
-) -> None:
-    """Raise `InputError` if a model of `schema` would break the last version's clients.
+def validate_compatibility(input_specs: dict[str, Specs], model_directory: Path) -> None:
+    """Raise `InputError` if signatures of `input_specs` would break the last version's clients.
 
     A new signature or a new output breaks none.
     """
     if not (versions := list_versions(model_directory)):
         return
     last_version = versions[max(versions)]
-    new_specs = add_default_signature(build_signature_specs(schema, architecture).get_input_specs())
+    new_specs = add_default_signature(input_specs)
     try:
         old_specs = _read_input_specs(last_version)
     except OSError, DecodeError, IndexError:
@@ -68,7 +77,7 @@ def validate_compatibility(
 
 
 def _describe_interface(
-    name: str, specs: SignatureSpecs, signatures: dict[str, Any]
+    name: str, layout: TensorLayout, signatures: dict[str, Any]
 ) -> dict[str, Any]:
     def describe(tensors: Any) -> dict[str, Any]:
         return {
@@ -78,32 +87,28 @@ def _describe_interface(
 
     return {
         "name": name,
-        "renamed": {column: key for column, key in specs.tensor_names.items() if key != column},
+        "renamed": {column: key for column, key in layout.tensor_names.items() if key != column},
         "signatures": {
-            signature: {
-                "inputs": describe(inputs),
-                "outputs": describe(signatures[signature].structured_outputs),
+            signature_name: {
+                "inputs": describe(signature.structured_input_signature[1]),
+                "outputs": describe(signature.structured_outputs),
             }
-            for signature, inputs in add_default_signature(specs.get_input_specs()).items()
+            for signature_name, signature in signatures.items()
         },
     }
 
 
 def _write_version(
-    model: FlowModel, metadata: RunMetadata, name: str, directory: Path
-) -> VerificationCalls:
+    source: ExportSource, calls: list[VerificationCall], name: str, directory: Path
+) -> None:
     """The graphs are local, so that they are not in memory beside the reloaded ones."""
-    functions = ServingFunctions(optimize_for_inference(model), metadata.options)
-    signatures = add_default_signature(functions.trace_signatures())
-    calls = build_verification_calls(model, metadata.options)
+    layout, (signatures, trainable_variables) = source.functions.layout, source.trace()
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(functions.build_module(signatures), str(directory), signatures, options)
-    write_export_metadata(
-        directory, metadata, _describe_interface(name, functions.specs, signatures)
-    )
-    warmup_path = directory / EXTRA_DIRECTORY / WARMUP_FILENAME
-    write_warmup_requests(warmup_path, name, add_default_signature(calls.requests))
-    return calls
+    module = build_root_module(layout, signatures, trainable_variables)
+    tf.saved_model.save(module, str(directory), signatures, options)
+    write_export_metadata(directory, source.metadata, _describe_interface(name, layout, signatures))
+    requests = add_default_signature({call.query.name: call.request for call in calls})
+    write_warmup_requests(directory / EXTRA_DIRECTORY / WARMUP_FILENAME, name, requests)
 
 
 def _remove_abandoned_versions(model_directory: Path) -> None:
@@ -112,32 +117,31 @@ def _remove_abandoned_versions(model_directory: Path) -> None:
             shutil.rmtree(path, ignore_errors=True)
 
 
-def publish(
-    model: FlowModel, metadata: RunMetadata, model_directory: Path, *, force: bool = False
-) -> Path:
+def publish(source: ExportSource, model_directory: Path, *, force: bool = False) -> Path:
     """Add the next version to `model_directory`, whose name is the model's, and return its path.
 
     Raises:
         InputError: If the last version's clients would break, unless `force`.
-        RuntimeError: If the reloaded export differs from `model`.
+        RuntimeError: If the reloaded export differs from the live model.
     """
     name = model_directory.resolve().name
     validate_model_name(name)
     if not force:
-        validate_compatibility(model.schema, model_directory, model.architecture)
+        validate_compatibility(source.functions.input_specs, model_directory)
     _remove_abandoned_versions(model_directory)
     temporary_path = make_temporary_path(model_directory)
     temporary_path.mkdir(parents=True)
     try:
         with runtime.skip_collecting_existing_objects():
-            calls = _write_version(model, metadata, name, temporary_path)
+            calls = build_verification_calls(source.functions, source.predictor)
+            _write_version(source, calls, name, temporary_path)
             runtime.release_freed_memory()
-            verify_export(temporary_path, build_signature_specs(model.schema), calls)
+            verify_export(temporary_path, source.functions.layout, calls)
         for path in filter(Path.is_file, temporary_path.rglob("*")):
             fsync_file(path)
         while True:
             if not force:
-                validate_compatibility(model.schema, model_directory, model.architecture)
+                validate_compatibility(source.functions.input_specs, model_directory)
             version = max(list_versions(model_directory), default=0) + 1
             try:
                 return temporary_path.rename(model_directory / str(version))

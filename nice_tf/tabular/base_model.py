@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from nice_tf.core import stateless_random
-from nice_tf.data.schema import TableSchema
-from nice_tf.models.conditioning import is_known_value
-from nice_tf.models.flow_model import FlowModel
+from nice_tf.data.schema import Batch, TableSchema
+from nice_tf.models.conditioning import is_known_value, mark_new_categories
+from nice_tf.models.generative_model import GenerativeModel
 from nice_tf.models.masked_map import select_rows
 
 NAN = np.float64(np.nan)
@@ -23,10 +23,9 @@ def gather_columns(x: tf.Tensor, indices: list[int] | np.ndarray) -> tf.Tensor:
 
 
 @dataclass(kw_only=True, eq=False)
-class BaseTableModel(FlowModel):
+class BaseTableModel(GenerativeModel):
     """`x` is float64 `[batch_size, column_count]` cells, including constants and conditions."""
 
-    dtype = tf.float64
     score_names = ("log_prob", "quantile", "valid", "estimated", "anomaly_score")
 
     schema: TableSchema
@@ -43,24 +42,24 @@ class BaseTableModel(FlowModel):
     def resolutions(self) -> np.ndarray:
         return np.array([column.resolution for column in self.schema.columns])
 
-    def get_hidden_mask(self, x: tf.Tensor) -> tf.Tensor:
+    def get_unknown_mask(self, x: tf.Tensor) -> tf.Tensor:
         """Return which cells are missing, infinite or of an unseen category."""
         return ~is_known_value(x, self.schema.columns)
 
     def is_valid(self, x: tf.Tensor) -> tf.Tensor:
         """Return bool `[batch_size]`: whether every cell is either known or missing."""
-        return ~tf.reduce_any(self.get_hidden_mask(x) & ~tf.math.is_nan(x), 1)
+        return ~tf.reduce_any(self.get_unknown_mask(x) & ~tf.math.is_nan(x), 1)
 
     def is_incomplete(self, x: tf.Tensor) -> tf.Tensor:
-        """Return bool `[batch_size]`: whether a modeled cell is hidden."""
-        return tf.reduce_any(self.select_modeled_columns(self.get_hidden_mask(x)), 1)
+        """Return bool `[batch_size]`: whether a modeled cell is unknown."""
+        return tf.reduce_any(self.select_modeled_columns(self.get_unknown_mask(x)), 1)
 
     def select_modeled_columns(self, x: tf.Tensor) -> tf.Tensor:
         return gather_columns(x, self.schema.modeled_indices)
 
     def to_event(self, x: tf.Tensor) -> tf.Tensor:
-        """Return the distribution's argument. A hidden cell gets its column's minimum, not NaN."""
-        return self.select_modeled_columns(tf.where(self.get_hidden_mask(x), self.minimums, x))
+        """Return the distribution's argument. An unknown cell gets its column's minimum."""
+        return self.select_modeled_columns(tf.where(self.get_unknown_mask(x), self.minimums, x))
 
     def from_event(self, values: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
         """Return whole rows: the modeled `values`, the conditions and the constants."""
@@ -90,7 +89,10 @@ class BaseTableModel(FlowModel):
         return tf.where(tf.math.is_nan(x), self.quantize_samples(rows), x)
 
     def has_missing_values(self, x: np.ndarray) -> bool:
-        return bool(np.any(self.get_hidden_mask(tf.constant(x, tf.float64))))
+        return bool(np.any(self.get_unknown_mask(tf.constant(x, tf.float64))))
+
+    def mark_unknown_categories(self, batch: Batch) -> Batch:
+        return self.schema.to_batch(mark_new_categories(batch.x, self.schema.columns))
 
     def encode(self, x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
         z = self.traced_inverse(self.to_event(x), self.encode_condition(condition))

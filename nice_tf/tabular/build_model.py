@@ -13,6 +13,7 @@ from nice_tf.models.flow_model import Arrays, FlowModel
 from nice_tf.tabular import smoothed_density
 from nice_tf.tabular.autoregressive import AutoregressiveCoupling
 from nice_tf.tabular.cell_codec import VALUE_FEATURE_COUNT, CellCodec
+from nice_tf.tabular.inputs import build_layout
 from nice_tf.tabular.masked_network import BLOCK_COUNT, MaskedNetwork, count_head_outputs
 from nice_tf.tabular.model import TableModel
 
@@ -121,6 +122,7 @@ def build_model(
         distribution=FlowDistribution(
             build_base_distribution(architecture.latent, schema.event_size), chain
         ),
+        layout=build_layout(schema),
         cost=estimate_table_cost(schema, architecture),
         cond_dim=codec.feature_count if schema.conditions else 0,
         network=network,

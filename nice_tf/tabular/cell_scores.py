@@ -12,7 +12,7 @@ cells gain. A cell's score is log(1 + ratio).
 import numpy as np
 import tensorflow as tf
 
-from nice_tf.models.flow_model import MAX_ANOMALY_SCORE
+from nice_tf.models.scores import MAX_ANOMALY_SCORE
 from nice_tf.tabular.anomaly_rules import IMPOSSIBLE_VALUE_SCORE
 from nice_tf.tabular.cell_codec import MASKED_CLASS, CellCodec, EncodedCells
 from nice_tf.tabular.masked_network import MaskedNetwork

@@ -18,6 +18,8 @@ from nice_tf.data.shuffled_store import shuffle_rows
 from nice_tf.data.source import Given, ImageSource, InputChunk, TableSource
 from nice_tf.data.source_dispatch import open_source
 from nice_tf.data.splits import DataSplits, ValidationReader, split_rows, validate_row_count
+from nice_tf.queries.layout import COMMON_FIELDS, Field, TensorLayout, make_condition_field
+from nice_tf.queries.tensor_names import make_tensor_names
 from nice_tf.tabular.frame_codec import iter_encoded_frames, to_frame
 from nice_tf.tabular.schema_builder import TableSchemaBuilder
 from nice_tf.tabular.schema_extension import TableSchemaExtender
@@ -73,6 +75,11 @@ def read_splits(
     )
 
 
+def list_known_names(schema: TableSchema) -> list[str]:
+    """Return the names that tell a file's header from its rows."""
+    return schema.names if schema.has_named_columns else []
+
+
 def _add_row_axis(data: Any) -> Any:
     """Return one row, or a list of records, as a table. Other data is returned as it is."""
     if isinstance(data, np.ndarray) and data.ndim == 1:
@@ -100,7 +107,7 @@ def open_input(
         data = convert_to_array(data)
     if len(schema.header) > 1:  # Otherwise a vector is the only column, not a row.
         data = _add_row_axis(data)
-    known_names = schema.names if schema.has_named_columns else ()
+    known_names = list_known_names(schema)
     source = open_source(data, read_options, known_names=known_names, find_splits=find_splits)
     if isinstance(source, ImageSource):
         raise InputError(f"{source.name} holds images, but the model takes a table.")
@@ -124,7 +131,7 @@ def iter_input_chunks(
     read_options: ReadOptions,
     given: Given = None,
     *,
-    validate: bool = True,
+    validation: str | None = "range",
 ) -> Iterator[InputChunk]:
     """Yield the rows of `source` in order.
 
@@ -133,7 +140,7 @@ def iter_input_chunks(
         source: The result of `open_input`.
         read_options: Settings that the data does not determine.
         given: Must be empty, since each row holds its own conditions.
-        validate: Unused, since parsing validates every cell.
+        validation: Unused, since parsing validates every cell.
 
     Yields:
         Chunks whose `batch.x` is float64 `[row_count, len(schema.columns)]`.
@@ -170,6 +177,30 @@ def parse_sample_given(
 def format_output(schema: TableSchema, x: np.ndarray) -> Any:
     """Return complete cells as users get them: a DataFrame if the columns have names."""
     return to_frame(schema, x) if schema.has_named_columns else x
+
+
+def build_layout(schema: TableSchema) -> TensorLayout:
+    """Return the fields of the queries. Named columns are tensors of their own."""
+    is_named, columns, latent_shape = schema.has_named_columns, schema.columns, (schema.event_size,)
+    fields = {
+        "x": Field(
+            "x",
+            "float64",
+            schema.shape,
+            columns if is_named else None,
+            "float64",
+            scale=np.array([column.maximum - column.minimum for column in columns]),
+            resolution=np.array([0 if c.categories else c.resolution for c in columns]),
+        ),
+        "condition": make_condition_field(schema.conditions, "float64"),
+        "z": Field("z", shape=latent_shape),
+        "estimated": Field("estimated", "bool"),
+        "explanation": Field(
+            "cell_scores", shape=latent_shape, columns=schema.modeled_columns if is_named else None
+        ),
+    }
+    names = make_tensor_names(schema.names if is_named else schema.condition_names)
+    return TensorLayout(COMMON_FIELDS | fields, names, schema.condition_indices)
 
 
 def describe_schema(schema: TableSchema) -> tuple[str, list[str]]:

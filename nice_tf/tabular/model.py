@@ -15,8 +15,10 @@ from nice_tf.core import stateless_random
 from nice_tf.data.schema import Batch
 from nice_tf.models.base_distributions import build_standard_distribution
 from nice_tf.models.distribution import FlowDistribution
-from nice_tf.models.flow_model import Loss, Scores, compute_quantile
+from nice_tf.models.layer_description import describe_couplings, format_count
 from nice_tf.models.masked_map import map_masked_rows
+from nice_tf.models.scores import Scores, compute_quantile
+from nice_tf.models.trainable_model import Loss, TrainableModel
 from nice_tf.tabular.anomaly_rules import compute_rule_scores
 from nice_tf.tabular.autoregressive import evaluate_in_order
 from nice_tf.tabular.base_model import NAN, BaseTableModel, gather_columns
@@ -29,15 +31,28 @@ from nice_tf.tabular.smoothed_density import SmoothedDensity
 
 _SCORING_DRAW_COUNT = 32
 _CONDITION_DROPOUT_RATE = 0.05
-"""Training hides this fraction of the conditions, so that they may be missing later."""
+"""Training masks this fraction of the conditions, so that they may be missing later."""
 _MASKED_LR_MULTIPLIER, _LARGE_ROW_COUNT = 0.5, 10_000
 _MAX_MASKED_WEIGHT_DECAY = 0.1
 """More would keep the network from being certain where one column determines another."""
 _MAX_ACTIVATIONS_PER_CHUNK = 2**23
 
 
+def build_latin_hypercube(draw_count: int, column_count: int) -> np.ndarray:
+    """Return `[draw_count, column_count]` strata, a different permutation in each column.
+
+    The same strata for every row make the estimates deterministic. The first `draw_count` columns
+    are a lattice, which has no more. The others sort fixed random numbers.
+    """
+    draws, columns = np.arange(draw_count)[:, None], np.arange(column_count)
+    lattice = (draws * (10 * columns + 1) + 7 * columns) % draw_count
+    with tf.init_scope():
+        keys = stateless_random.sample_uniform(tf.constant(columns, tf.int64), draw_count).numpy()
+    return np.where(columns < draw_count, lattice, keys.argsort(1, "stable").T)
+
+
 @dataclass(kw_only=True, eq=False)
-class TableModel(BaseTableModel):
+class TableModel(BaseTableModel, TrainableModel):
     """Its network's columns are the modeled ones, and then the conditions.
 
     Attributes:
@@ -51,6 +66,16 @@ class TableModel(BaseTableModel):
     network: MaskedNetwork
     order: np.ndarray
     smoothed_density: SmoothedDensity | None
+
+    def describe_layers(self) -> str:
+        factors = format_count(len(self.order), "autoregressive factor") if len(self.order) else ""
+        parts = [
+            ", then ".join(filter(None, [factors, super().describe_layers()])),
+            f"a masked network of width {self.network.width}",
+        ]
+        if smoothed := self.smoothed_density:
+            parts.append(f"for anomalies, {describe_couplings(smoothed.distribution.bijector)}")
+        return "; ".join(parts)
 
     def get_weight_groups(self) -> list[NamedWeights]:
         groups = {"masked": self.network, "smoothed": self.smoothed_density}
@@ -149,15 +174,12 @@ class TableModel(BaseTableModel):
     @cached_property
     def _traced_completions(self) -> Any:
         """Maps rows to `_SCORING_DRAW_COUNT` complete events each, and the draws' log-density."""
-        count, size = _SCORING_DRAW_COUNT, len(self._network_indices)
-        # The same Latin hypercube for every row makes the estimates deterministic.
-        strata = (
-            np.arange(count)[:, None] * (2 * np.arange(size) * 5 + 1) + 7 * np.arange(size)
-        ) % count
+        count = _SCORING_DRAW_COUNT
+        strata = build_latin_hypercube(count, len(self._network_indices))
 
         def complete(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             x = tf.repeat(x, count, 0)
-            is_target = self._to_network_cells(self.get_hidden_mask(x)) & ~self._is_condition
+            is_target = self._to_network_cells(self.get_unknown_mask(x)) & ~self._is_condition
             probabilities = tf.tile((strata + 0.5) / count, [tf.shape(x)[0] // count, 1])
             cells, log_prob = self._imputer.draw_jointly(
                 self._to_network_cells(x), is_target, probabilities
@@ -219,6 +241,7 @@ class TableModel(BaseTableModel):
         return Scores(log_prob, quantile, valid, valid & self.is_incomplete(x), score)
 
     def explain(self, x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
+        """Return float32 `[batch_size, event_size]`: each modeled cell's score in nats."""
         rule_scores = compute_rule_scores(self.schema.columns, self.statistics, x)
         return compute_cell_scores(
             self.network, self._to_network_cells(x), self.select_modeled_columns(rule_scores)
@@ -241,6 +264,8 @@ class TableModel(BaseTableModel):
         return self.fill_missing_values(x, self._from_network_cells(cells))
 
     def impute(self, x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
+        """Return rows with the conditional mean, or likeliest category, in each missing cell."""
+
         def impute_chunk(x: tf.Tensor) -> tf.Tensor:
             return self._fill(x, self._imputer.compute_point_estimates(self._to_network_cells(x)))
 
@@ -261,39 +286,23 @@ class TableModel(BaseTableModel):
         )
         return self._fill(x, cells)
 
-    def sample_missing(self, x: tf.Tensor, seeds: tf.Tensor, temperature: tf.Tensor) -> tf.Tensor:
+    def sample_missing(
+        self, x: tf.Tensor, condition: tf.Tensor, draw_seeds: tf.Tensor, temperature: tf.Tensor
+    ) -> tf.Tensor:
+        """Return rows with their missing cells drawn. A draw's seed is a seed and its index."""
+        seeds = stateless_random.fold_in(*tf.unstack(draw_seeds, axis=1))
         return self._draw_missing_values(x, seeds, temperature, np.ones_like(self._is_condition))
 
-    def _map_draws(self, function: Any, inputs: list[tf.Tensor], draw_count: int) -> tf.Tensor:
+    def draw_marginals(self, x: tf.Tensor, draw_count: int) -> tf.Tensor:
+        """Return `[batch_size, draw_count, column_count]` even quantiles of the missing cells."""
         shape = [-1, draw_count, *self.schema.shape]
-        copies = tf.reshape(tf.repeat(inputs[0], draw_count, 0), shape)
-        return self._map_rows_with_missing_values(
-            lambda *chunk: tf.reshape(function(*chunk), shape), inputs, copies, draw_count
-        )
 
-    def sample_imputations(
-        self,
-        x: tf.Tensor,
-        condition: tf.Tensor,
-        seeds: tf.Tensor,
-        temperature: tf.Tensor,
-        draw_count: int,
-    ) -> tf.Tensor:
-        def sample_chunk(x: tf.Tensor, seeds: tf.Tensor, temperature: tf.Tensor) -> tf.Tensor:
-            seeds = tf.reshape(stateless_random.fold_in(seeds[:, None], tf.range(draw_count)), [-1])
-            x, temperature = (tf.repeat(part, draw_count, 0) for part in (x, temperature))
-            return self.sample_missing(x, seeds, temperature)
-
-        return self._map_draws(sample_chunk, [x, seeds, temperature], draw_count)
-
-    def sample_marginals(
-        self, x: tf.Tensor, condition: tf.Tensor, seeds: tf.Tensor, draw_count: int
-    ) -> tf.Tensor:
-        def sample_chunk(x: tf.Tensor) -> tf.Tensor:
+        def draw_chunk(x: tf.Tensor) -> tf.Tensor:
             cells = self._imputer.draw_marginals(self._to_network_cells(x), draw_count)
-            return self._fill(tf.repeat(x, draw_count, 0), cells)
+            return tf.reshape(self._fill(tf.repeat(x, draw_count, 0), cells), shape)
 
-        return self._map_draws(sample_chunk, [x], draw_count)
+        copies = tf.reshape(tf.repeat(x, draw_count, 0), shape)
+        return self._map_rows_with_missing_values(draw_chunk, [x], copies, draw_count)
 
     # Training
 

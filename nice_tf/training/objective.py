@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from nice_tf.core.stateless_random import make_row_seeds
+from nice_tf.bijectors import CallOptions
+from nice_tf.core.row_seeds import list_row_seeds
 from nice_tf.data.batches import make_batch_dataset
 from nice_tf.data.schema import Batch
 from nice_tf.data.splits import DataSplits
 from nice_tf.models.batch_predictor import BatchPredictor
-from nice_tf.models.flow_model import Loss
 from nice_tf.models.metrics import EVALUATION_SEED
+from nice_tf.models.trainable_model import Loss, TrainableModel
 from nice_tf.training.config import TrainingConfig
 from nice_tf.training.train_step import LossFn
 
@@ -45,6 +46,7 @@ def build_objective(
 ) -> Objective:
     """Return the objective of `predictor.model` on the training and validation rows."""
     model = predictor.model
+    assert isinstance(model, TrainableModel)
 
     def iter_blocks(first_step: int) -> Iterator[Sequence[Any]]:
         dataset = make_batch_dataset(
@@ -60,12 +62,17 @@ def build_objective(
             yield model.prepare_batch(x, condition, seed, first_row)
             first_row += len(x)
 
+    def compute_plain_loss(seeds: Any, *batch: Any) -> Loss:
+        return model.compute_loss(batch, seeds, CallOptions(), None)
+
     def evaluate(batch: Batch, weights: np.ndarray | None, min_row_count: int) -> Loss:
         # Repeated rows get other noise, which makes the loss of a small set less noisy.
         if (repeat_count := -(-min_row_count // len(batch.x))) > 1:
             batch = batch.take(np.tile(np.arange(len(batch.x)), repeat_count))
         prepared = model.prepare_batch(*batch, EVALUATION_SEED, 0)
-        loss = predictor.compute_loss(prepared, make_row_seeds(EVALUATION_SEED, len(batch.x)))
+        arrays = [list_row_seeds(EVALUATION_SEED, len(batch.x)), *map(np.asarray, prepared)]
+        dtypes = [array.dtype for array in arrays]
+        loss = predictor.run_in_passes("loss", compute_plain_loss, arrays, dtypes)
         if weights is None:
             return loss
         factors = np.tile(weights / weights.mean(), repeat_count or 1)

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from nice_tf.bijectors import CallOptions
 from nice_tf.core import runtime, stateless_random
-from nice_tf.models.flow_model import Loss
+from nice_tf.models.trainable_model import Loss
 from nice_tf.training.bfloat16_matmul import matmul_bfloat16
 from nice_tf.training.config import TrainingConfig
 from nice_tf.training.soap_adam import SoapAdam

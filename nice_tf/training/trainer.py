@@ -13,7 +13,8 @@ import numpy as np
 from nice_tf.core import runtime
 from nice_tf.core.errors import SignalInterrupt, TrainingError
 from nice_tf.core.signals import defer_signals
-from nice_tf.models.flow_model import Arrays, Loss
+from nice_tf.models.flow_model import Arrays
+from nice_tf.models.trainable_model import Loss
 from nice_tf.training import lr_schedule
 from nice_tf.training.callbacks import Callback, StepLogs
 from nice_tf.training.objective import Objective

@@ -1,6 +1,7 @@
 """What follows the last step of a training: calibrating the quantile, and the final metrics."""
 
 import logging
+from typing import cast
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from nice_tf.data.splits import DataSplits
 from nice_tf.flow import Flow
 from nice_tf.models import metrics
 from nice_tf.models.comparison import compare_models, format_comparison
+from nice_tf.models.trainable_model import TrainableModel
 from nice_tf.training.config import TrainingConfig
 from nice_tf.training.state import TrainingState
 from nice_tf.workflow.run_resolution import ResolvedRun
@@ -16,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def _calibrate_quantile(flow: Flow, splits: DataSplits) -> None:
-    flow.model.fit_anomaly_score(splits.train)
+    cast(TrainableModel, flow.model).fit_anomaly_score(splits.train)
     scores = flow.predictor.score(*splits.validation).anomaly_score
     if (weights := splits.validation_weights) is not None:
         levels = (np.arange(len(scores)) + 0.5) / len(scores)

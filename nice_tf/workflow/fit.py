@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import tensorflow as tf
@@ -22,7 +22,8 @@ from nice_tf.core.options import TrainOptions
 from nice_tf.flow import Flow, build_flow
 from nice_tf.modality import MODALITIES
 from nice_tf.models import metrics
-from nice_tf.serving.publish import validate_compatibility
+from nice_tf.models.trainable_model import TrainableModel
+from nice_tf.serving.flow_export import validate_layout_compatibility
 from nice_tf.storage.checkpoints import Checkpoint, CheckpointWriter
 from nice_tf.storage.run_directory import save_run
 from nice_tf.storage.run_lock import lock_run_directory
@@ -83,7 +84,8 @@ def _prepare_export_directory(run: ResolvedRun) -> Path:
     """Check it now, so that no training is spent on a model that cannot be published."""
     model_directory = Path(run.options.export_dir or "export", run.metadata.name)
     if not run.options.force:
-        validate_compatibility(run.metadata.schema, model_directory)
+        schema = run.metadata.schema
+        validate_layout_compatibility(MODALITIES[schema.kind].build_layout(schema), model_directory)
     model_directory.parent.mkdir(parents=True, exist_ok=True)
     return model_directory
 
@@ -91,21 +93,15 @@ def _prepare_export_directory(run: ResolvedRun) -> Path:
 def _log_summary(
     run: ResolvedRun, flow: Flow, config: TrainingConfig, context: StrategyContext
 ) -> None:
-    splits, architecture = run.splits, run.metadata.architecture
+    splits = run.splits
     examples, details = MODALITIES[splits.schema.kind].describe_schema(splits.schema)
     weight_count = sum(w.shape.num_elements() for w in flow.model.trainable_weights.values())
-    layers = f"{architecture.coupling_count} {architecture.transform} couplings of "
-    layers += f"{architecture.hidden_layer_count} x {architecture.hidden_units}"
-    if architecture.local_coupling_count:
-        layers += f" after {architecture.local_coupling_count} convolutional ones"
-    if architecture.is_pyramid:
-        layers = f"A multi-scale flow of width {architecture.hidden_units}"
     for line in (
         *splits.notes,
         f"{run.metadata.name}: {len(splits.train):,} {examples} to train on, "
         f"{len(splits.validation.x):,} to validate and {len(splits.test):,} to test.",
         *details,
-        f"{layers}, {weight_count:,} weights in all. "
+        f"Model: {flow.model.describe_layers()}. {weight_count:,} weights in all. "
         f"Training on {context.describe_device()} in {config.precision}.",
     ):
         logger.info(line)
@@ -138,7 +134,7 @@ def _run_trainer(
     callbacks: Sequence[Any],
 ) -> TrainingState:
     """The trainer is local, because its compiled step holds hundreds of megabytes."""
-    model, seed = flow.model, run.options.seed or 0
+    model, seed = cast(TrainableModel, flow.model), run.options.seed or 0
     multipliers = model.compute_lr_multipliers(
         config.scale_lr_multiplier, config.output_lr_multiplier
     )

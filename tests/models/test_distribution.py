@@ -9,8 +9,10 @@ import nice_tf
 from nice_tf.bijectors import CallOptions
 from nice_tf.core.stateless_random import make_row_seeds
 from nice_tf.models.distribution import FlowDistribution
+from nice_tf.queries.declarations import QUERIES
 from nice_tf.serving.inference_optimization import optimize_for_inference
 from nice_tf.serving.signatures import ServingFunctions
+from nice_tf.serving.tensor_codec import write_field
 from tests.models.samples import build_untrained_model, compute_log_prob
 from tests.support import DIGITS, RUN_NAMES
 
@@ -45,11 +47,12 @@ def compute_log_prob_by_interface(run, rows):
     prepared = list(map(tf.constant, flow.model.prepare_batch(*batch, 0, 0)))
     loss = flow.model.compute_loss(prepared, make_row_seeds(0, 3), CallOptions(), None)
     functions = ServingFunctions(optimize_for_inference(flow.model))
-    inputs = functions.specs.write_rows(tf.cast(batch.x, flow.model.dtype)) | given
+    x = tf.cast(batch.x, flow.distribution.dtype)
+    inputs = write_field(flow.model.layout, "x", x) | given
     return {
         "loss": -loss.terms[:, 0],
         "Flow.log_prob": flow.log_prob(rows, given=given),
-        "signature": functions.log_prob(inputs)["log_prob"],
+        "signature": functions.call(QUERIES["log_prob"], inputs)["log_prob"],
     }
 
 
@@ -115,6 +118,14 @@ def test_table_distribution_matches_flow_and_stock_distribution(table_run):
         distribution.distribution, distribution.bijector
     )
     np.testing.assert_allclose(stock.log_prob(events), log_prob, rtol=1e-4)
+
+
+def test_step_without_exact_gradient_makes_samples_not_reparameterized(monkeypatch):
+    distribution = build_untrained_model(DIGITS[:100], coupling=2, mid_dim=8).distribution
+    assert distribution.reparameterization_type == tfp.distributions.FULLY_REPARAMETERIZED
+    step = distribution.bijector.bijectors[1]
+    monkeypatch.setattr(type(step), "has_exact_gradient", False, raising=False)
+    assert distribution.reparameterization_type == tfp.distributions.NOT_REPARAMETERIZED
 
 
 def test_table_log_prob_accepts_float32():

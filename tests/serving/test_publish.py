@@ -9,10 +9,16 @@ import tensorflow as tf
 
 from nice_tf.core.errors import InputError
 from nice_tf.images.model import build_model
-from nice_tf.serving.publish import validate_compatibility
-from tests.support import ROOT
+from nice_tf.serving.flow_export import validate_layout_compatibility
+from tests.support import DIGITS, ROOT, TINY_OPTIONS, build_untrained_flow
 
 
+@pytest.fixture(scope="module")
+def flow():
+    return build_untrained_flow(DIGITS[:200], 0.05, **TINY_OPTIONS)
+
+
+@pytest.mark.extended
 def test_concurrent_exports_get_distinct_versions(image_run):
     command = [sys.executable, ROOT / "export/export_model.py", image_run.run_directory]
     with ThreadPoolExecutor(2) as pool:
@@ -44,18 +50,18 @@ def save_signature_stub(directory, name):
     tf.saved_model.save(module, directory, {name: module.function})
 
 
-def test_new_signatures_and_outputs_need_no_force_but_removed_one_does(uninterrupted_flow):
+def test_new_signatures_and_outputs_need_no_force_but_removed_one_does(flow):
     save_signature_stub("digits/1", "score")
-    assert uninterrupted_flow.export("digits") == Path("digits/2")
+    assert flow.export("digits") == Path("digits/2")
     save_signature_stub("digits/3", "classify")
     with pytest.raises(InputError, match=r"in classify.*force=True"):
-        validate_compatibility(uninterrupted_flow.schema, Path("digits"))
+        validate_layout_compatibility(flow.model.layout, Path("digits"))
 
 
-def test_export_that_differs_from_trained_model_is_not_published(uninterrupted_flow, monkeypatch):
-    model = uninterrupted_flow.model
+def test_export_that_differs_from_trained_model_is_not_published(flow, monkeypatch):
+    model = flow.model
     untrained = build_model(model.schema, model.architecture, model.statistics)
-    monkeypatch.setattr("nice_tf.serving.publish.optimize_for_inference", lambda _: untrained)
+    monkeypatch.setattr("nice_tf.serving.flow_export.optimize_for_inference", lambda _: untrained)
     with pytest.raises(RuntimeError, match="differs from the trained model"):
-        uninterrupted_flow.export("digits")
+        flow.export("digits")
     assert os.listdir("digits") == []

@@ -13,9 +13,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2, saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
-import nice_tf
-from nice_tf.serving.signature_specs import make_tensor_names
-from tests.support import DIGITS, ENLARGED_DIGITS, LABELS
+from tests.support import DIGITS, ENLARGED_DIGITS, LABELS, build_untrained_flow
 
 TABLE_SIGNATURES = {"impute", "explain", "sample_missing"}
 COMMON_SIGNATURES = {
@@ -33,11 +31,12 @@ def loaded(image_run):
 @pytest.fixture(scope="module")
 def split_batch_export(tmp_path_factory):
     """A flow that is wide enough for its export to split each batch in two, and that export."""
-    options = {"condition": "label", "coupling": 2, "mid_dim": 448, "max_iter": 10}
-    flow = nice_tf.fit((ENLARGED_DIGITS, LABELS[:300]), quiet=True, **options)
+    options = {"condition": "label", "coupling": 2, "mid_dim": 448}
+    flow = build_untrained_flow((ENLARGED_DIGITS, LABELS[:300]), 0.01, **options)
     return flow, flow.export(tmp_path_factory.mktemp("export") / "wide")
 
 
+@pytest.mark.extended
 def test_every_signature_runs_with_tensorflow_alone(
     image_run, conditional_image_run, split_batch_export, table_run, best_run
 ):
@@ -58,7 +57,9 @@ def test_every_signature_runs_with_tensorflow_alone(
     assert table["sample"]["class_"] == table_run.flow.sample(1, seed=0)["class"].tolist()
 
 
-@pytest.mark.parametrize("run_name", ["image_run", "table_run", "best_run"])
+@pytest.mark.parametrize(
+    "run_name", ["image_run", "table_run", pytest.param("best_run", marks=pytest.mark.extended)]
+)
 def test_export_has_no_operation_that_tf_serving_rejects(get_run, run_name):
     content = (get_run(run_name).export_directory / "saved_model.pb").read_bytes()
     graph = saved_model_pb2.SavedModel.FromString(content).meta_graphs[0]
@@ -99,22 +100,6 @@ def test_warmup_requests_match_export_metadata(table_run):
         assert set(request.inputs) == set(expected)
 
 
-def test_make_tensor_names_gives_distinct_valid_names():
-    expected = {
-        "a b": "a_b__",
-        "a_b": "a_b",
-        "A_B": "A_B_",
-        "1st": "column_1st",
-        "é": "e",
-        "b64": "b64_",
-        "in_bytes": "in_bytes_",
-        "?": "column_8",
-        "class": "class_",
-        "fLength": "fLength",
-    }
-    assert make_tensor_names(list(expected)) == expected
-
-
 def test_seed_gives_same_sample_in_every_interface(image_run, loaded, run_cli):
     expected = image_run.flow.sample(3, seed=7)
     run_cli("sample", image_run.run_directory, "--count", 3, "--seed", 7, "--out", "s.npy")
@@ -127,7 +112,7 @@ def test_seed_gives_same_sample_in_every_interface(image_run, loaded, run_cli):
 
 def test_split_batch_keeps_rows_and_gradient(split_batch_export):
     flow, loaded = split_batch_export[0], tf.saved_model.load(split_batch_export[1])
-    assert len(loaded.weights) < len(flow.model.trainable_weights)
+    assert len(loaded.variables) < len(flow.model.trainable_weights)
     assert loaded.log_prob(ENLARGED_DIGITS[:0], {"label": LABELS[:0]}).shape == [0]
     for row_count in (1, 5):
         x, given = ENLARGED_DIGITS[:row_count], {"label": LABELS[:row_count]}
@@ -181,6 +166,21 @@ def test_loaded_table_functions_match_flow(table_run):
     assert np.abs(tape.gradient(log_prob, rows["size"])).min() > 0
     decoded = table.decode(table.encode(rows))
     np.testing.assert_allclose(decoded["column_4"], rows["column_4"], atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("run_name", ["image_run", "table_run"])
+def test_trainable_variables_fine_tune_loaded_log_prob(get_run, run_name):
+    loaded = tf.saved_model.load(get_run(run_name).export_directory)
+    x = loaded.sample(32, 0)
+    with tf.GradientTape() as tape:
+        log_prob = tf.reduce_mean(loaded.log_prob(x))
+    gradients = tape.gradient(log_prob, loaded.trainable_variables)
+    for variable, gradient in zip(loaded.trainable_variables, gradients, strict=True):
+        gradient = tf.convert_to_tensor(gradient)
+        assert np.abs(gradient).max() > 0
+        variable.assign_add(1e-4 * tf.sign(gradient))
+    inputs = x if isinstance(x, dict) else {"x": x}
+    assert np.mean(loaded.signatures["log_prob"](**inputs)["log_prob"]) > log_prob + 0.01
 
 
 def test_loaded_conditional_sample_matches_flow(conditional_image_run):

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 from nice_tf.core.errors import SignalInterrupt, TrainingError
-from nice_tf.models.flow_model import Loss
+from nice_tf.models.trainable_model import Loss
 from nice_tf.training.callbacks import Callback
 from nice_tf.training.config import TrainingConfig
 from nice_tf.training.objective import Objective

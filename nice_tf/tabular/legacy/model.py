@@ -11,16 +11,17 @@ import tensorflow as tf
 from nice_tf.bijectors import CallOptions, Chain, MarginalGaussianization
 from nice_tf.bijectors.base import NamedWeights
 from nice_tf.core import stateless_random
-from nice_tf.core.errors import InputError
 from nice_tf.data.schema import TableSchema
 from nice_tf.models.architecture import Architecture, estimate_cost
 from nice_tf.models.base_distributions import build_base_distribution
 from nice_tf.models.build_bijectors import build_coupling_stack
 from nice_tf.models.conditioning import count_one_hot_features, encode_one_hot
 from nice_tf.models.distribution import FlowDistribution
-from nice_tf.models.flow_model import Arrays, Scores
+from nice_tf.models.flow_model import Arrays
 from nice_tf.models.masked_map import map_masked_rows
+from nice_tf.models.scores import Scores
 from nice_tf.tabular.base_model import NAN, BaseTableModel
+from nice_tf.tabular.inputs import build_layout
 from nice_tf.tabular.legacy.proposal import GaussianMixtureProposal
 from nice_tf.tabular.legacy.regressors import NetworkRegressor, predict_with_trees
 
@@ -106,9 +107,12 @@ class LegacyTableModel(BaseTableModel):
     ) -> ImportanceSamples:
         seeds = tf.zeros(tf.shape(x)[:1], tf.int64) if seeds is None else seeds
         size, marginals = self.schema.event_size, self.distribution.bijector.bijectors[0]
-        is_hidden, observed = self.select_modeled_columns(self.get_hidden_mask(x)), self.to_event(x)
+        is_unknown, observed = (
+            self.select_modeled_columns(self.get_unknown_mask(x)),
+            self.to_event(x),
+        )
         u, log_slopes = marginals.invert_columns(observed)
-        proposals, proposal_log_prob = self.proposal.propose(u, is_hidden, seeds, count)
+        proposals, proposal_log_prob = self.proposal.propose(u, is_unknown, seeds, count)
         proposals = tf.reshape(proposals, [-1, size])
         features = tf.repeat(self.encode_condition(condition), count, 0)
         flow_log_prob = self._traced_gaussianized_log_prob(proposals, features)
@@ -116,14 +120,14 @@ class LegacyTableModel(BaseTableModel):
         log_weights = tf.where(tf.math.is_finite(log_weights), log_weights, -1e30)
 
         values = tf.reshape(marginals.forward_batch(proposals, CallOptions()), [-1, count, size])
-        values = tf.where(is_hidden[:, None], values, observed[:, None])
+        values = tf.where(is_unknown[:, None], values, observed[:, None])
         _, log_det = marginals.inverse_and_log_det(tf.reshape(values, [-1, size]), CallOptions())
         log_mean_weight = tf.reduce_logsumexp(log_weights, 1) - math.log(count)
         return ImportanceSamples(
             values,
             tf.nn.softmax(log_weights),
             tf.reshape(flow_log_prob + log_det, [-1, count]),
-            log_mean_weight + tf.reduce_sum(tf.where(is_hidden, 0.0, log_slopes), 1),
+            log_mean_weight + tf.reduce_sum(tf.where(is_unknown, 0.0, log_slopes), 1),
         )
 
     def _compute_quantile(self, log_prob: tf.Tensor) -> tf.Tensor:
@@ -187,7 +191,7 @@ class LegacyTableModel(BaseTableModel):
     def _correct_with_regressor(
         self, x: tf.Tensor, condition: tf.Tensor, values: tf.Tensor, variances: tf.Tensor
     ) -> tf.Tensor:
-        statistics, observed = self.statistics, tf.where(self.get_hidden_mask(x), NAN, x)
+        statistics, observed = self.statistics, tf.where(self.get_unknown_mask(x), NAN, x)
         is_missing = self.select_modeled_columns(tf.math.is_nan(x))
         if self.regressor:
             features = self.encode_condition(condition)
@@ -218,20 +222,10 @@ class LegacyTableModel(BaseTableModel):
             0
         ]
 
-    def explain(self, x: tf.Tensor, condition: tf.Tensor) -> tf.Tensor:
-        raise InputError(
-            "This model was trained by an earlier release, and cannot explain rows. Train it again."
-        )
-
-    def sample_imputations(
-        self,
-        x: tf.Tensor,
-        condition: tf.Tensor,
-        seeds: tf.Tensor,
-        temperature: tf.Tensor,
-        draw_count: int,
+    def draw_jointly(
+        self, x: tf.Tensor, condition: tf.Tensor, seeds: tf.Tensor, draw_count: int
     ) -> tf.Tensor:
-        """The draws are resampled proposals, so `temperature` has no effect."""
+        """Return `[batch_size, draw_count, column_count]` rows, resampled from the proposals."""
         count = max(_IMPUTING_PROPOSAL_COUNT, 2 * draw_count)
         shape = [-1, draw_count, len(self.schema.columns)]
 
@@ -277,6 +271,7 @@ def build_legacy_model(
         architecture=architecture,
         statistics=statistics,
         distribution=FlowDistribution(base, Chain([marginals, *couplings])),
+        layout=build_layout(schema),
         cost=estimate_cost(architecture, (size,)),
         cond_dim=cond_dim,
         # The stored count leaves out one wide component, for rows in the tails.

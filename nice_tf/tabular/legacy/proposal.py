@@ -40,19 +40,19 @@ class GaussianMixtureProposal:
         return tf.reshape(tf.reduce_logsumexp(log_joint, 1), tf.shape(u)[:-1])
 
     def propose(
-        self, u: tf.Tensor, is_hidden: tf.Tensor, seeds: tf.Tensor, count: int
+        self, u: tf.Tensor, is_unknown: tf.Tensor, seeds: tf.Tensor, count: int
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Return `[batch_size, count, size]` completions of `u`, and their log-density."""
-        mask, cholesky = tf.cast(is_hidden, tf.float32)[:, None], self.precision_cholesky
+        mask, cholesky = tf.cast(is_unknown, tf.float32)[:, None], self.precision_cholesky
         precisions = tf.matmul(cholesky, cholesky, transpose_b=True)
-        # The precision of the hidden cells, padded with the identity to one size for all rows.
+        # The precision of the unknown cells, padded with the identity to one size for all rows.
         padding = tf.linalg.diag(1 - mask * (1 - 1e-4))
         lower = tf.linalg.cholesky(precisions * mask[..., None] * mask[:, :, None] + padding)
         residuals = (u[:, None] - self.means) * (1 - mask)
         gradients = tf.einsum("bkd,kde->bke", residuals, precisions) * mask
         residuals -= tf.linalg.cholesky_solve(lower, gradients[..., None])[..., 0]
 
-        # p(observed) is p(observed, hidden) / p(hidden | observed) at each component's mode.
+        # p(observed) is p(observed, unknown) / p(unknown | observed) at each component's mode.
         log_diagonal = tf.math.log(tf.linalg.diag_part(lower))
         log_mode = tf.reduce_sum(log_diagonal - mask * math.log(2 * math.pi) / 2, -1)
         whitened = tf.einsum("bkd,kde->bke", residuals, cholesky)
@@ -71,6 +71,6 @@ class GaussianMixtureProposal:
         draws = tf.einsum("bsd,bkde->bske", tf.reshape(noise, [-1, count, self.size]), scales)
         draws = tf.gather(draws, components, batch_dims=2)
         draws += tf.gather(self.means + residuals, components, batch_dims=1)
-        completions = tf.where(is_hidden[:, None], draws, u[:, None])
+        completions = tf.where(is_unknown[:, None], draws, u[:, None])
         log_marginal = tf.reduce_logsumexp(log_observed, 1, keepdims=True)
         return completions, self._compute_log_prob(completions) - log_marginal

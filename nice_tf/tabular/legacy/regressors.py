@@ -29,7 +29,7 @@ class NetworkRegressor:
         }
 
     def predict(self, cells: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
-        """Predict every column from float64 `[batch_size, size]` cells with NaN where hidden."""
+        """Predict every column from float64 `[batch_size, size]` cells with NaN where unknown."""
         means, stddevs, minimums, maximums = self._scales
         is_missing = tf.math.is_nan(cells)
         cells = tf.clip_by_value(tf.where(is_missing, means, cells), minimums, maximums)
@@ -46,7 +46,7 @@ class NetworkRegressor:
 
 
 def predict_with_trees(statistics: Arrays, x: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-    """Predict the modeled cells in `mask`, from whole rows `x` with NaN where hidden.
+    """Predict the modeled cells in `mask`, from whole rows `x` with NaN where unknown.
 
     `tree_roots` is `[modeled columns, rounds]` nodes. `tree_links` holds each node's column, and
     the next node if the cell is low, high or missing. `tree_cuts` holds the highest low value. A

@@ -1,8 +1,7 @@
-"""The queries that `Flow` and `Client` have in common. Imports no TensorFlow."""
+"""The queries on arrays, DataFrames and files, which `Flow` and `Client` have in common."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from types import ModuleType
-from typing import Any, Protocol
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,42 +10,16 @@ from nice_tf.core import limits
 from nice_tf.core.errors import InputError, format_option
 from nice_tf.core.options import INPAINTING_METHODS, ReadOptions, validate_choice, validate_range
 from nice_tf.core.row_seeds import list_row_seeds
-from nice_tf.data.schema import Batch, Schema, TableSchema
+from nice_tf.data.schema import Batch, Schema
 from nice_tf.data.source import Given, InputChunk, Source, TableSource, iter_chunk_slices
-from nice_tf.images import inputs as image_inputs
 from nice_tf.images.masks import resolve_mask
 from nice_tf.images.pixels import validate_pixels
-from nice_tf.tabular import inputs as table_inputs
-from nice_tf.tabular.imputed_frames import ImputationPredictor, ImputeOptions, iter_imputed_frames
+from nice_tf.modality.registry import MODALITIES
+from nice_tf.queries.predictor import Predictor
+from nice_tf.tabular.imputed_frames import ImputeOptions, iter_imputed_frames
+from nice_tf.tabular.inputs import reject_given
 from nice_tf.tabular.predicted_frames import iter_predicted_frames
-from nice_tf.tabular.score_frames import ExplanationPredictor, iter_score_frames
-
-_INPUT_MODULES: dict[str, ModuleType] = {"images": image_inputs, "table": table_inputs}
-
-
-class Predictor(ImputationPredictor, ExplanationPredictor, Protocol):
-    """A model on arrays, in this process or behind a server. See `BatchPredictor`."""
-
-    def log_prob(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray: ...
-
-    def score(self, x: np.ndarray, condition: np.ndarray) -> Any: ...
-
-    def sample(
-        self, seeds: np.ndarray, temperature: np.ndarray, condition: np.ndarray
-    ) -> np.ndarray: ...
-
-    def sample_imputations(
-        self,
-        x: np.ndarray,
-        condition: np.ndarray,
-        seeds: np.ndarray,
-        draw_count: int,
-        temperature: float = 1.0,
-    ) -> np.ndarray: ...
-
-    def inpaint(
-        self, x: np.ndarray, mask: np.ndarray, condition: np.ndarray, seeds: np.ndarray, method: str
-    ) -> np.ndarray: ...
+from nice_tf.tabular.score_frames import iter_score_frames
 
 
 def convert_given(given: Given) -> dict[str, Any]:
@@ -93,27 +66,28 @@ class Queries:
     ) -> None:
         self.schema, self.predictor, self.read_options = schema, predictor, read_options
         self.notes: list[str] = []
-        self._score_names, self._inputs = score_names, _INPUT_MODULES[schema.kind]
+        self._score_names, self._modality = score_names, MODALITIES[schema.kind]
 
-    def _require_table(self, feature_name: str) -> TableSchema:
-        if self.schema.kind != "table":
-            raise InputError(f"This is a model of images, and {feature_name} is for tables.")
+    def _require_feature(self, name: str, label: str | None = None) -> Any:
+        """Return the schema, unless its modality refuses `name`. The error calls that `label`."""
+        if reason := self._modality.refusals.get(name):
+            raise InputError(reason.format(label or name))
         return self.schema
 
     def open_input(self, data: Any, *, find_splits: bool = False) -> Source:
         """Open `data` for this model, and collect its notes in `notes`."""
-        source = self._inputs.open_input(
+        source = self._modality.open_input(
             self.schema, data, self.read_options, find_splits=find_splits
         )
         self.notes = source.notes
         return source
 
     def _iter_chunks(
-        self, source: Source, given: Given, *, validate: bool = True
+        self, source: Source, given: Given, validation: str | None = "range"
     ) -> Iterator[InputChunk]:
         row_count = 0
-        for chunk in self._inputs.iter_input_chunks(
-            self.schema, source, self.read_options, convert_given(given), validate=validate
+        for chunk in self._modality.iter_input_chunks(
+            self.schema, source, self.read_options, convert_given(given), validation=validation
         ):
             row_count += len(chunk.batch.x)
             yield chunk
@@ -142,9 +116,10 @@ class Queries:
                     scores.insert(0, "file", file_names)
                 yield scores
             return
-        schema = self._require_table(format_option("explain" if explain else "keep"))
+        option_name = "explain" if explain else "keep"
+        schema = self._require_feature(option_name, format_option(option_name))
         assert isinstance(source, TableSource)
-        table_inputs.reject_given(convert_given(given))
+        reject_given(convert_given(given))
         frames = iter_score_frames(
             self._compute_scores,
             schema,
@@ -178,7 +153,7 @@ class Queries:
             `[row_count, event_size]` scores in nats, under the columns' names. A missing value
             has 0, and an impossible value or an unseen category has at least 10,000.
         """
-        names = [column.name for column in self._require_table("explain").modeled_columns]
+        names = [column.name for column in self._require_feature("explain").modeled_columns]
         chunks = self._iter_chunks(self.open_input(x), None)
         frames = (pd.DataFrame(self.predictor.explain(*c.batch), columns=names) for c in chunks)
         return _join_frames(frames, x)
@@ -191,7 +166,7 @@ class Queries:
             target: The name of any column of the model.
             interval: Add `TARGET_low` and `TARGET_high` with this coverage, such as 0.9.
         """
-        schema, source = self._require_table("predict"), self.open_table(frame)
+        schema, source = self._require_feature("predict"), self.open_table(frame)
         frames = iter_predicted_frames(
             self.predictor, schema, source, self.read_options, target, interval
         )
@@ -205,13 +180,13 @@ class Queries:
         validate_range("temperature", temperature, 0.0, limits.MAX_TEMPERATURE)
         given = convert_given(given)
         given_count = count if any(np.size(value) > 1 for value in given.values()) else 1
-        condition, partial_rows = self._inputs.parse_sample_given(self.schema, given, given_count)
+        condition, partial_rows = self._modality.parse_sample_given(self.schema, given, given_count)
         for rows in iter_chunk_slices(count, self.schema.event_size, 2**21):
             indices = np.arange(rows.start, rows.stop) % given_count
             seeds = list_row_seeds(seed, len(indices), rows.start)
             if partial_rows is None:
                 temperatures = np.full(len(indices), temperature)
-                x = self.predictor.sample(seeds, temperatures, condition[indices])
+                x = self.predictor.sample_tempered(seeds, temperatures, condition[indices])
             else:
                 batch = partial_rows[indices], condition[indices]
                 x = self.predictor.sample_imputations(*batch, seeds, 1, temperature)[:, 0]
@@ -226,7 +201,7 @@ class Queries:
     ) -> Iterator[Any]:
         """Yield the result of `sample` in parts, for more than fits in memory."""
         arrays = self._iter_sample_arrays(count, seed, temperature, given)
-        return (self._inputs.format_output(self.schema, x) for x in arrays)
+        return (self._modality.format_output(self.schema, x) for x in arrays)
 
     def sample(
         self,
@@ -256,7 +231,7 @@ class Queries:
                 "Use iter_samples."
             )
         x = np.concatenate(list(self._iter_sample_arrays(count, seed, temperature, given)))
-        samples = self._inputs.format_output(self.schema, x)
+        samples = self._modality.format_output(self.schema, x)
         is_aligned = isinstance(given, pd.DataFrame) and len(given) == count
         return (
             _join_frames([samples], given)
@@ -276,32 +251,28 @@ class Queries:
             method: `latent`, or `paper` for the paper's noisy gradient ascent.
             given: The label of a conditional model.
         """
-        if self.schema.kind != "images":
-            raise InputError("This is a model of a table: use impute, not inpaint.")
+        schema = self._require_feature("inpaint")
         validate_range("seed", seed, 0, limits.MAX_SEED)
         validate_choice("method", method, INPAINTING_METHODS)
-        chunks = self._iter_chunks(self.open_input(x), given, validate=False)
+        chunks = self._iter_chunks(self.open_input(x), given, validation=None)
         pixels, condition = Batch.concatenate([chunk.batch for chunk in chunks])
         mask = resolve_mask(mask, pixels.shape, seed)
-        validate_pixels(self.schema, np.where(mask, 0, pixels), "The data")
+        validate_pixels(schema, np.where(mask, 0, pixels), "The data")
         seeds = list_row_seeds(seed, len(pixels))
-        return self.predictor.inpaint(pixels, mask, condition, seeds, method)
+        return self.predictor.inpaint(pixels, mask, condition, seeds, method=method)
 
     def open_table(self, data: Any) -> TableSource:
         """Open `data` for `iter_imputed`."""
-        source = self.open_input(data) if self.schema.kind == "table" else None
-        if not isinstance(source, TableSource):
-            raise InputError("This is a model of images: use inpaint, not impute.")
-        return source
+        self._require_feature("impute")
+        return cast(TableSource, self.open_input(data))
 
     def iter_imputed(
         self, source: TableSource, options: ImputeOptions, *, escape_formulas: bool = False
     ) -> Iterator[pd.DataFrame]:
         """Yield the result of `impute` in parts, for data larger than memory."""
-        assert self.schema.kind == "table"
         frames = iter_imputed_frames(
             self.predictor,
-            self.schema,
+            self._require_feature("impute"),
             source,
             self.read_options,
             options,
