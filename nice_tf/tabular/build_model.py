@@ -14,6 +14,7 @@ from nice_tf.tabular import smoothed_density
 from nice_tf.tabular.autoregressive import AutoregressiveCoupling
 from nice_tf.tabular.cell_codec import VALUE_FEATURE_COUNT, CellCodec
 from nice_tf.tabular.inputs import build_layout
+from nice_tf.tabular.legacy.model import build_legacy_model
 from nice_tf.tabular.masked_network import BLOCK_COUNT, MaskedNetwork, count_head_outputs
 from nice_tf.tabular.model import TableModel
 
@@ -100,9 +101,7 @@ def build_model(
     schema: TableSchema, architecture: Architecture, statistics: Arrays, seed: int = 0
 ) -> FlowModel:
     """Return an untrained model. `seed` is for its initial weights."""
-    if not architecture.masked_network_units:
-        from nice_tf.tabular.legacy.model import build_legacy_model
-
+    if architecture.is_legacy_table:
         return build_legacy_model(schema, architecture, statistics)
     codec = CellCodec((*schema.modeled_columns, *schema.conditions), statistics)
     network = MaskedNetwork(codec, architecture.masked_network_units, seed)

@@ -7,17 +7,13 @@ from nice_tf.core.options import TrainOptions
 from nice_tf.flow import Flow, load
 from nice_tf.models.architecture import OPTION_FIELDS
 from nice_tf.storage.run_metadata import RunMetadata
+from nice_tf.tabular.legacy import find_training_obstacle
 
 _INHERITED_OPTIONS = (
     *("preset", "seed", "condition", "image_size", "test_share", "weight", "na", "data_dir"),
     *("encoding", "sheet", "header", "decimal", "date_format", "min_year", "bit_depth"),
 )
 """Not the budget, the optimizer's settings or any output directory."""
-
-
-def is_trainable(metadata: RunMetadata) -> bool:
-    """Return False for a table model of format 5 or earlier, which can only answer queries."""
-    return metadata.schema.kind != "table" or bool(metadata.architecture.masked_network_units)
 
 
 def find_architecture_conflict(metadata: RunMetadata, options: TrainOptions) -> str | None:
@@ -54,8 +50,8 @@ def inherit_options(base: RunMetadata, options: TrainOptions, *, has_weights: bo
     Raises:
         InputError: If `base` cannot be trained, or `options` ask for another architecture.
     """
-    if not is_trainable(base):
-        raise _make_error(options, "its table model is of format 5 or earlier. Train a new one.")
+    if reason := find_training_obstacle(base.architecture):
+        raise _make_error(options, f"{reason}. Train a new one.")
     if reason := find_architecture_conflict(base, options):
         raise _make_error(options, f"{reason}.")
     inherited = {name: base.options.get(name) for name in _INHERITED_OPTIONS}

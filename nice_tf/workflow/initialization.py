@@ -53,7 +53,7 @@ def build_initial_flow(
     with context.strategy.scope():
         model = modality.build_model(splits.schema, architecture, statistics, run.options.seed or 0)
     if checkpoint:
-        # This rejects weights of another architecture, which formats 1 to 5 do not record.
+        # Unlike restoring the trainer, this rejects weights of another architecture.
         model.set_weights({"reference_scores": np.zeros(1)} | checkpoint.snapshot.weights)
         return Flow(model, run.metadata)
     if architecture.data_dependent_init:
