@@ -23,9 +23,10 @@ def _address_condition(bijector: tfb.Bijector, condition: tf.Tensor) -> dict[str
     """Return the keywords that bring `condition` to each of our bijectors in `bijector`."""
     if isinstance(bijector, FlowBijector | Chain):
         return {"condition": condition}
-    if isinstance(bijector, tfb.Invert):
+    # TFP builds its Invert and Chain from other classes if a step is no composite tensor.
+    if hasattr(bijector, "bijector"):
         return _address_condition(bijector.bijector, condition)
-    steps = bijector.bijectors if isinstance(bijector, tfb.Chain) else ()
+    steps = getattr(bijector, "bijectors", ())
     return {step.name: _address_condition(step, condition) for step in steps}
 
 
