@@ -8,7 +8,6 @@ import pandas as pd
 
 from nice_tf.core.errors import InputError
 from nice_tf.data.column_names import format_list, match_column_names
-from nice_tf.data.columns import DateColumn
 from nice_tf.data.readers.frames import make_frame
 from nice_tf.data.schema import TableSchema
 from nice_tf.data.value_formats import normalize_name
@@ -60,7 +59,7 @@ def convert_records(schema: TableSchema, data: Any) -> Any:
     frame, header = data.copy(deep=False), [str(name).strip() for name in data.columns]
     keys = set(map(normalize_name, header))
     for column in schema.columns:
-        if isinstance(column, DateColumn) and normalize_name(column.name) in keys:
+        if column.is_time and normalize_name(column.name) in keys:
             index = header.index(match_column_names([column.name], header, "data")[0])
             frame.isetitem(index, column.convert_epoch_numbers(frame.iloc[:, index]).array)
     return frame

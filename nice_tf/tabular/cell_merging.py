@@ -9,14 +9,14 @@ import pandas as pd
 from pandas.api import types
 
 from nice_tf.data.column_parser import ColumnParser
-from nice_tf.data.columns import CategoryColumn, Column
+from nice_tf.data.columns import Column
 from nice_tf.data.raw_values import is_numeric
 from nice_tf.data.value_formats import escape_csv_formula
 
 
 def _order_categories(present: list[Any], added: list[Any], column: Column) -> list[Any] | None:
     """Return `present` and `added` in one order that agrees with `present`, or None if unknown."""
-    if isinstance(column, CategoryColumn) and column.is_ordered:
+    if column.is_ordered:
         ranks = {str(category): index for index, category in enumerate(column.categories)}
         ranks |= {key.removesuffix(".0"): index for key, index in ranks.items()}
         known = [ranks[str(item)] for item in present if str(item) in ranks]

@@ -67,6 +67,11 @@ class Column(ABC):
         return ()
 
     @property
+    def is_ordered(self) -> bool:
+        """Whether `categories` are in the order of an ordered `pd.Categorical`."""
+        return False
+
+    @property
     def is_constant(self) -> bool:
         """Whether the training data has a single value."""
         return self.minimum == self.maximum
@@ -150,6 +155,10 @@ class Column(ABC):
     def from_wire(self, values: Any) -> np.ndarray:
         """Return the cells of the values that a signature gives."""
         return np.asarray(values, np.float64)
+
+    def convert_epoch_numbers(self, values: pd.Series) -> pd.Series:
+        """Return raw `values` with timestamps for the numbers that `to_json` makes of times."""
+        return values
 
     # For the training summary and the report.
 

@@ -45,10 +45,8 @@ class CategoryColumn(Column):
     """Categories, which are all strings or all numbers. A new one parses as `UNKNOWN_CATEGORY`.
 
     Attributes:
-        categories: The value of each index.
         category_matching: "strict" for the rules of `category_lookup`; "caseless" if letter case
             never tells categories apart, and only an empty string is missing.
-        is_ordered: Whether `categories` are in the order of an ordered `pd.Categorical`.
     """
 
     kind = "category"
