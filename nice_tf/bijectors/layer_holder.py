@@ -18,7 +18,7 @@ class LayerHolder(tf.Module):
     def __init__(self, layer: keras.layers.Layer) -> None:
         super().__init__()
         self.get_layer = lambda: layer
-        self.layer_variables = [weight.value for weight in layer.weights]
+        self.layer_variables = [weight.value for weight in layer.variables]
 
     def __call__(self, inputs: tf.Tensor, options: CallOptions) -> tf.Tensor:
         layer = self.get_layer()

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from nice_tf.models.flow_model import Arrays
 from nice_tf.training.state import Snapshot, TrainingState
 
 
@@ -40,6 +41,12 @@ class Callback:
 
     def on_steps_end(self, state: TrainingState, logs: StepLogs) -> None:
         """Called after each call of the compiled step that did not diverge."""
+
+    def on_validation_begin(self, state: TrainingState, logs: StepLogs) -> None:
+        """Called before each validation after the first step, with the logs of the last steps."""
+
+    def on_validation_end(self, log_prob: float, weights: Arrays) -> None:
+        """Called with the validation's `log_prob`, and the latest or averaged `weights` it had."""
 
     def on_rollback(self, state: TrainingState) -> None:
         """Called after training has returned to the best weights, at `state.step`."""

@@ -126,15 +126,15 @@ class Trainer:
             if is_validation_due and self._has_diverged(self._compute_monitoring_loss()):
                 return False
             log_probs = {"train": self._monitored_log_prob if math.isnan(log_prob) else log_prob}
+            logs = StepLogs(previous_step, float(rates[step_count - 1]), log_probs, None)
             if is_validation_due:
-                log_probs = self._record_validation(log_probs)
-            lr = float(rates[step_count - 1])
-            logs = StepLogs(previous_step, lr, log_probs, self._estimate_remaining_seconds())
+                logs = self._record_validation(logs)
+            logs = logs._replace(remaining_seconds=self._estimate_remaining_seconds())
             for callback in self.callbacks:
                 callback.on_steps_end(state, logs)
             self._is_stop_requested = self._synchronize_stop_request()
             if self._is_stop_requested and not is_validation_due:
-                self._record_validation(log_probs)
+                self._record_validation(logs)
 
             signal_number = self._synchronize_signal()
             if (
@@ -147,11 +147,17 @@ class Trainer:
                 break
         return True
 
-    def _record_validation(self, log_probs: dict[str, float]) -> dict[str, float]:
-        """Validate, and return `log_probs` with the result."""
-        state, log_probs = self.state, log_probs | {"validation": self._validate()}
+    def _record_validation(self, logs: StepLogs) -> StepLogs:
+        """Validate, and return `logs` with the result."""
+        state = self.state
+        for callback in self.callbacks:
+            callback.on_validation_begin(state, logs)
+        log_prob, weights = self._validate()
+        log_probs = logs.log_probs | {"validation": log_prob}
         state.history.append({"step": state.step, "seconds": state.seconds, **log_probs})
-        return log_probs
+        for callback in self.callbacks:
+            callback.on_validation_end(log_prob, weights)
+        return logs._replace(log_probs=log_probs)
 
     def _is_finished(self) -> bool:
         state = self.state
@@ -226,8 +232,8 @@ class Trainer:
         )
         return not -math.inf < loss <= limit
 
-    def _validate(self) -> float:
-        """Validate the EMA weights, and at the end the latest too. Return the best log_prob."""
+    def _validate(self) -> tuple[float, Arrays]:
+        """Validate the EMA weights, and at the end the latest too. Return the better result."""
         state, latest, ema = self.state, self._get_weights(), self.optimizer.get_ema_weights()
         candidates = [ema] if ema and state.step else []
         if not candidates or self._is_finished():
@@ -245,7 +251,8 @@ class Trainer:
                 self.best_weights = self.best_weights | {key: candidate[key] for key in group}
                 state.best_losses[index], state.best_step = float(losses[index]), state.step
         self._set_weights(latest)
-        return float(np.nan_to_num(np.fmax.reduce(log_probs), nan=-1e30, neginf=-1e30))
+        finite_log_probs = np.nan_to_num(log_probs, nan=-1e30, neginf=-1e30)
+        return float(finite_log_probs.max()), candidates[finite_log_probs.argmax()]
 
     def _roll_back(self) -> None:
         """Return to the best weights, with a smaller learning rate."""

@@ -20,6 +20,7 @@ from nice_tf.core.console import log_to_console
 from nice_tf.core.errors import InputError, SignalInterrupt, TrainingError, format_option
 from nice_tf.core.options import TrainOptions
 from nice_tf.flow import Flow, build_flow
+from nice_tf.keras.callbacks import adapt_callbacks, validate_callbacks
 from nice_tf.modality import MODALITIES
 from nice_tf.models import metrics
 from nice_tf.models.trainable_model import TrainableModel
@@ -31,7 +32,6 @@ from nice_tf.storage.run_metadata import RunMetadata, serialize_definition, writ
 from nice_tf.storage.serialization import deserialize, serialize
 from nice_tf.training.callbacks import Callback
 from nice_tf.training.config import TrainingConfig
-from nice_tf.training.keras_callbacks import adapt_callbacks, validate_callbacks
 from nice_tf.training.objective import build_objective
 from nice_tf.training.progress import MetricsWriter, ProgressLogger
 from nice_tf.training.soap_adam import SoapAdam
@@ -143,7 +143,7 @@ def _run_trainer(
             model.get_weight_groups(), config, multipliers, model.get_max_weight_decays()
         )
     objective = build_objective(flow.predictor, run.splits, config, seed)
-    callbacks = adapt_callbacks(callbacks, optimizer)
+    callbacks = adapt_callbacks(callbacks, optimizer, flow.distribution)
     trainer = Trainer(objective, optimizer, context, seed=seed, callbacks=callbacks)
     if checkpoint:
         trainer.restore(checkpoint.snapshot)

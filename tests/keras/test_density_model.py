@@ -1,5 +1,3 @@
-import copy
-
 import keras
 import numpy as np
 import pytest
@@ -9,9 +7,8 @@ from tensorflow_probability import distributions as tfd
 import nice_tf
 from nice_tf import bijectors as b
 from nice_tf.models.distribution import FlowDistribution
+from tests.keras.samples import X, load_stored_flow
 from tests.support import DIGITS, LABELS
-
-X = np.random.default_rng(0).normal(0, [3, 0.2], (256, 2)).astype(np.float32)
 
 
 def build_model(cond_dim=0, distribution_class=FlowDistribution, optimizer=None):
@@ -86,18 +83,18 @@ def test_load_weights_restores_distribution():
     np.testing.assert_array_equal(restored.distribution.log_prob(X), expected)
 
 
-def test_fit_changes_flow_log_prob(conditional_image_run):
-    flow = nice_tf.load(conditional_image_run.run_directory)
+def test_fit_changes_flow_log_prob():
+    flow = load_stored_flow("images")
     x, given = DIGITS[:32], {"label": LABELS[:32]}
     before = flow.log_prob(x, given=given).mean()
     model = nice_tf.keras.DensityModel(flow.distribution)
-    model.compile(keras.optimizers.Adam(1e-4))
+    model.compile(keras.optimizers.Adam(1e-3))
     model.fit(x, flow.condition(given, 32), epochs=10, verbose=0)
     assert flow.log_prob(x, given=given).mean() > before + 1
 
 
-def test_fit_trains_table_distribution_in_float64(table_run):
-    distribution = copy.deepcopy(table_run.flow.distribution)
+def test_fit_trains_table_distribution_in_float64():
+    distribution = load_stored_flow("table").distribution
     x = distribution.sample(32, seed=(0, 1)).numpy()  # One column needs all of float64's digits.
     before = compute_loss(distribution, tf.constant(x))
     model = nice_tf.keras.DensityModel(distribution)
