@@ -9,6 +9,7 @@ import pytest
 
 import nice_tf
 from nice_tf.serving.saved_model_session import SavedModelSession
+from nice_tf.storage.checkpoints import read_checkpoint
 from nice_tf.storage.run_directory import load_run
 from nice_tf.storage.versioned_files import FORMAT_VERSION
 from tests.formats.generate import TABLE, compute_outputs
@@ -49,7 +50,11 @@ def test_export_gives_stored_numbers(version):
 
 
 @pytest.mark.usefixtures("skip_reports")
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize(
+    "version",
+    # The oldest takes every step of the migration.
+    [1, *(pytest.param(version, marks=pytest.mark.extended) for version in VERSIONS[1:])],
+)
 def test_image_run_inpaints_and_resumes(version):
     shutil.copytree(FORMATS / f"{version}/images", "run")
     flow, x = nice_tf.load("run"), DIGITS[:9]
@@ -59,6 +64,16 @@ def test_image_run_inpaints_and_resumes(version):
     resumed = nice_tf.load("run")
     assert [entry["step"] for entry in resumed.metadata.history] == [50, 75]
     assert resumed.metrics["validation"]["log_prob"] > flow.metrics["validation"]["log_prob"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_checkpoint_has_last_step_and_weights_of_run(version):
+    directory = FORMATS / f"{version}/images"
+    stored = load_run(directory)
+    snapshot = read_checkpoint(directory, stored.metadata).snapshot
+    assert snapshot.state.step == snapshot.optimizer_state["step_count"] == 50
+    for key in nice_tf.load(directory).model.trainable_weights:
+        np.testing.assert_array_equal(snapshot.best_weights[key], stored.weights[key])
 
 
 @pytest.mark.parametrize("version", range(1, 6))

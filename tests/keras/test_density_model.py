@@ -28,7 +28,7 @@ def compute_loss(distribution, x, **keywords):
 def test_fit_trains_the_distribution_itself(distribution_class):
     model = build_model(distribution_class=distribution_class)
     assert len(model.trainable_weights) == len(model.distribution.trainable_variables) == 5
-    model.fit(X, batch_size=64, epochs=20, verbose=0)
+    model.fit(np.tile(X, (20, 1)), batch_size=64, verbose=0)
     entropy = np.sum(np.log(X.std(0) * np.sqrt(2 * np.pi * np.e)))
     loss = compute_loss(model.distribution, X)
     assert loss == pytest.approx(entropy, abs=0.1)
@@ -54,8 +54,11 @@ def test_sample_weight_scales_each_row_loss():
     x, sample_weight = np.concatenate([X, 10 * X]), np.repeat(np.float32([2, 0]), len(X))
     actual = model.evaluate(x, sample_weight=sample_weight, verbose=0)
     assert actual == pytest.approx(compute_loss(model.distribution, X), rel=1e-5)
-    data = {"sample_weight": sample_weight, "validation_data": (x, None, sample_weight)}
-    history = model.fit(x, **data, batch_size=128, epochs=20, verbose=0).history
+    data = {
+        "sample_weight": np.tile(sample_weight, 20),
+        "validation_data": (x, None, sample_weight),
+    }
+    history = model.fit(np.tile(x, (20, 1)), **data, batch_size=128, verbose=0).history
     assert history["val_loss"][-1] == pytest.approx(compute_loss(model.distribution, X), rel=1e-5)
     samples = model.distribution.sample(2000, seed=(0, 1))
     np.testing.assert_allclose(np.std(samples, 0), X.std(0), rtol=0.25)
@@ -66,7 +69,7 @@ def test_fit_uses_condition(distribution_class):
     model = build_model(1, distribution_class)
     condition = np.float32(np.arange(256) % 2 * 2 - 1)[:, None]
     x = X[:, ::-1] + condition * np.float32([2, 0])
-    model.fit(x, condition, batch_size=64, epochs=20, verbose=0)
+    model.fit(np.tile(x, (20, 1)), np.tile(condition, (20, 1)), batch_size=64, verbose=0)
     loss = model.evaluate({"x": x, "condition": condition}, verbose=0)
     expected = compute_loss(model.distribution, x, bijector_kwargs={"condition": condition})
     assert loss == pytest.approx(expected, rel=1e-5)
@@ -93,6 +96,7 @@ def test_fit_changes_flow_log_prob():
     assert flow.log_prob(x, given=given).mean() > before + 1
 
 
+@pytest.mark.extended
 def test_fit_trains_table_distribution_in_float64():
     distribution = load_stored_flow("table").distribution
     x = distribution.sample(32, seed=(0, 1)).numpy()  # One column needs all of float64's digits.
@@ -105,6 +109,15 @@ def test_fit_trains_table_distribution_in_float64():
     assert history["val_loss"][-1] == pytest.approx(after, rel=1e-4)
     assert -model.predict(x, verbose=0).mean() == pytest.approx(after, rel=1e-4)
     assert after < before - 0.01
+
+
+def test_float64_array_keeps_its_digits():
+    model = nice_tf.keras.DensityModel(tfd.Normal(tf.Variable(1.7e9, dtype=tf.float64), 1.0))
+    model.compile(keras.optimizers.SGD(0.0))
+    x = np.float64([1.7e9 + 1, 1.7e9 + 3])
+    expected = compute_loss(model.distribution, x)
+    assert model.fit(x, verbose=0).history["loss"] == pytest.approx([expected])
+    assert -model.predict(x, verbose=0).mean() == pytest.approx(expected)
 
 
 def test_fit_accepts_dataset():

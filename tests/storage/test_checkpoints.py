@@ -16,12 +16,16 @@ from nice_tf.storage.versioned_files import FORMAT_VERSION
 from nice_tf.training.callbacks import Callback
 from tests.support import (
     DIGITS,
+    LABELS,
+    ROOT,
     TINY_OPTIONS,
     add_missing_values,
     assert_same_weights,
     make_shop_table,
     read_files,
 )
+
+SAMPLES = ROOT / "tests/formats" / str(FORMAT_VERSION)
 
 pytestmark = pytest.mark.usefixtures("skip_reports")
 
@@ -55,6 +59,7 @@ def test_resume_after_sigint_skips_damaged_checkpoint(uninterrupted_flow, capsys
     assert [json.loads(line)["step"] for line in lines] == list(range(25, 301, 25))
 
 
+@pytest.mark.extended
 @pytest.mark.usefixtures("checkpoint_every_call")
 def test_resume_of_table_with_missing_values_is_exact():
     class RunCopier(Callback):
@@ -123,9 +128,9 @@ def increment_checkpoint_format(directory):
         (increment_checkpoint_format, "Upgrade nice-tf"),
     ],
 )
-def test_resume_without_usable_checkpoint_changes_no_file(image_run, alter_run, expected_message):
-    shutil.copytree(image_run.run_directory, "run")
-    shutil.copytree(image_run.export_directory, "export/digits/1")
+def test_resume_without_usable_checkpoint_changes_no_file(alter_run, expected_message):
+    shutil.copytree(SAMPLES / "images", "run")
+    shutil.copytree(SAMPLES / "served/1", "export/digits/1")
     alter_run(Path("run"))
     expected = read_files(".")
     with pytest.raises(nice_tf.InputError, match=expected_message):
@@ -136,11 +141,12 @@ def test_resume_without_usable_checkpoint_changes_no_file(image_run, alter_run, 
 @pytest.mark.parametrize(
     ("change", "expected_message"),
     [
-        ({"coupling": 3}, "coupling=4"),
+        ({"coupling": 3}, "coupling=2"),
         ({"seed": 1}, "seed=0"),
-        ({"data": DIGITS[1:]}, "other data"),
+        ({"data": (DIGITS[1:], LABELS[1:])}, "other data"),
     ],
 )
-def test_resume_rejects_other_model_or_data(image_run, change, expected_message):
+def test_resume_rejects_other_model_or_data(change, expected_message):
+    shutil.copytree(SAMPLES / "images", "run")
     with pytest.raises(nice_tf.InputError, match=expected_message):
-        nice_tf.fit(out=image_run.run_directory, resume=True, **change)
+        nice_tf.fit(out="run", resume=True, **change)

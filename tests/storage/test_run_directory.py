@@ -3,18 +3,20 @@ import shutil
 import pytest
 
 import nice_tf
+from nice_tf.storage.versioned_files import FORMAT_VERSION
 from tests.support import ROOT, edit_json, read_files
 
 
 @pytest.mark.parametrize(
     ("version", "change"),
-    [("current", {"coupling": 1}), ("current", {"latent": "normal"}), ("5", {"coupling": 1})],
+    [
+        (FORMAT_VERSION, {"coupling": 1}),
+        (FORMAT_VERSION, {"latent": "normal"}),
+        (5, {"coupling": 1}),
+    ],
 )
-def test_load_rejects_metadata_that_does_not_match_weights(uninterrupted_flow, version, change):
-    if version == "current":
-        uninterrupted_flow.save("run")
-    else:
-        shutil.copytree(ROOT / "tests/formats" / version / "images", "run")
+def test_load_rejects_metadata_that_does_not_match_weights(version, change):
+    shutil.copytree(ROOT / f"tests/formats/{version}/images", "run")
     architecture = nice_tf.load("run").metadata.architecture
     assert (architecture.coupling_count, architecture.latent) == (2, "logistic")
     edit_json("run/run.json", lambda record: record["architecture"].update(change))
@@ -23,10 +25,9 @@ def test_load_rejects_metadata_that_does_not_match_weights(uninterrupted_flow, v
 
 
 @pytest.mark.usefixtures("skip_reports")
-@pytest.mark.parametrize("version", ["current", "5"])
-def test_resume_rejects_metadata_that_does_not_match_checkpoint(image_run, version):
-    previous_run = ROOT / "tests/formats/5/images"
-    shutil.copytree(image_run.run_directory if version == "current" else previous_run, "run")
+@pytest.mark.parametrize("version", [FORMAT_VERSION, 5])
+def test_resume_rejects_metadata_that_does_not_match_checkpoint(version):
+    shutil.copytree(ROOT / f"tests/formats/{version}/images", "run")
 
     def remove_couplings(record):
         record["architecture"]["coupling"] = record["options"]["coupling"] = 1

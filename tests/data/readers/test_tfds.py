@@ -33,6 +33,7 @@ def test_open_tfds_reads_prepared_data():
     assert splits.schema.conditions[0].categories == (0, 1, 2)
 
 
+@pytest.mark.extended
 def test_open_tfds_suggests_alternatives_without_network(monkeypatch):
     with socket.socket() as proxy:  # Bound but not listening, so it refuses every connection.
         proxy.bind(("127.0.0.1", 0))
