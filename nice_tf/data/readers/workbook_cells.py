@@ -8,8 +8,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineWorkbook
-
 from nice_tf.core import limits
 from nice_tf.core.errors import InputError
 
@@ -100,6 +98,8 @@ def read_rows(path: Path, sheet: Any) -> list[Row]:
     Raises:
         InputError: If a formula has no stored result, and would be read as a missing value.
     """
+    from python_calamine import CalamineWorkbook  # Most commands read no workbook.
+
     blank_cells: set[str] = set()
     rows = dict(iter_rows(sheet, path.name, blank_cells))
     if blank_cells:
