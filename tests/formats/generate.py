@@ -31,7 +31,6 @@ _TRAININGS = {
         dict.fromkeys(("coupling", "hidden", "mid_dim")) | {"max_seconds": 99},
     ),
     "table": (TABLE, {}),
-    "imputation": (make_square_wave_table(800), {"max_iter": 500}),
 }
 _ROWS_TO_SCORE = {
     "images": (DIGITS[:3], np.arange(3)),
@@ -74,6 +73,8 @@ def write_samples(directory):
             if name == "images":
                 shutil.copytree(f"{run_directory}/checkpoints", directory / "images/checkpoints")
     nice_tf.export(directory / "images", directory / "served")
+    distribution = nice_tf.load(directory / "images").distribution
+    nice_tf.keras.DensityModel(distribution).save(directory / "images.keras")
     expected = {name: compute_outputs(directory / name) for name in _TRAININGS}
     (directory / "expected.json").write_text(json.dumps(expected))
 

@@ -4,10 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 
 import nice_tf
+from nice_tf.keras import DensityModel
 from nice_tf.serving.saved_model_session import SavedModelSession
 from nice_tf.storage.checkpoints import read_checkpoint
 from nice_tf.storage.run_directory import load_run
@@ -46,6 +48,16 @@ def test_only_tables_up_to_format_5_are_marked_as_legacy(version):
 def test_export_gives_stored_numbers(version):
     session = SavedModelSession(FORMATS / f"{version}/served/1", optimize=False)
     actual = session.run("log_prob", {"x": DIGITS[:3], "label": np.arange(3)})["log_prob"]
+    assert actual == pytest.approx(EXPECTED[version]["images"][:3], rel=1e-4)
+
+
+@pytest.mark.parametrize("version", range(7, FORMAT_VERSION + 1))
+def test_keras_file_gives_stored_numbers(version):
+    """It names the bijectors' parameters, and orders the weights by their attributes' names."""
+    model = keras.saving.load_model(FORMATS / f"{version}/images.keras")
+    condition = nice_tf.load(FORMATS / f"{version}/images").condition({"label": np.arange(3)}, 3)
+    assert isinstance(model, DensityModel)
+    actual = model.distribution.log_prob(DIGITS[:3], condition=condition).numpy()
     assert actual == pytest.approx(EXPECTED[version]["images"][:3], rel=1e-4)
 
 
