@@ -1,8 +1,8 @@
 """Every `sh` and `python` block of the manual is run, in order, in one scratch copy of the project.
 
-A `json` block is the response to the `curl` line above it: "..." stands for the rest of a list or
-for any number, and other numbers, which differ a little between machines, need only be near. A
-block that cannot be run has `<!-- not run: why -->` above it.
+A `json` block is the response to the `curl` line above it: "..." stands for the rest of a list,
+and numbers, which differ a little between machines, need only be near. A block
+that cannot be run has `<!-- not run: why -->` above it.
 """
 
 import json
@@ -36,8 +36,6 @@ def matches_documented(response, expected):
         return len(response) == len(expected) and all(
             map(matches_documented, response, expected, strict=True)
         )
-    if expected == "...":
-        return isinstance(response, float)
     return response == (
         pytest.approx(expected, rel=0.15, abs=0.25) if isinstance(expected, float) else expected
     )
