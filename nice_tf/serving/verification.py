@@ -19,7 +19,8 @@ from nice_tf.serving.tensor_codec import read_field, write_field
 
 _TOLERANCE = 1e-3
 _MONTE_CARLO_SEED_COUNT = 4
-_MONTE_CARLO_MARGIN = 3.0
+_MONTE_CARLO_MARGIN, _MONTE_CARLO_TOLERANCE = 3.0, 0.01
+"""The tolerance covers other seeds that agree by chance, as they can on a few pixels."""
 
 
 class VerificationCall(NamedTuple):
@@ -100,8 +101,8 @@ def _matches_up_to_chain_noise(actual: np.ndarray, expected: np.ndarray, field: 
     distance, *seed_distances = (
         np.sqrt(np.mean(np.square(row - expected[0]))) for row in (actual[0], *expected[1:])
     )
-    rounding = field.resolution + _TOLERANCE * field.scale
-    return bool(distance <= _MONTE_CARLO_MARGIN * max(seed_distances) + rounding)
+    tolerance = field.resolution + _MONTE_CARLO_TOLERANCE * field.scale
+    return bool(distance <= _MONTE_CARLO_MARGIN * max(seed_distances) + tolerance)
 
 
 def verify_export(

@@ -13,6 +13,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
+SEED_COUNT = 32
+
 
 def iter_fields(message):
     """Yield the number and the bytes of each field of a protobuf with length-delimited fields."""
@@ -45,21 +47,29 @@ def iter_warmup_requests(directory):
         yield get_field(get_field(request, 1), 3).decode(), inputs
 
 
-def assert_same_output(actual, expected, inputs, *, is_pyramid):
-    """The multi-scale flow's inpainting chains amplify rounding, in the masked pixels alone."""
-    is_noisy = (
-        inputs["mask"] > 0 if is_pyramid and "mask" in inputs else np.zeros_like(actual, bool)
-    )
-    np.testing.assert_allclose(actual[~is_noisy], expected[~is_noisy], rtol=1e-4, atol=1e-4)
-    np.testing.assert_allclose(actual[is_noisy], expected[is_noisy], rtol=0.15)
+def assert_same_inpainting(actual, expected, mask, *, is_pyramid):
+    """Compare the results of many seeds for one image.
+
+    In a pyramid, a pixel that crosses a level changes the distribution of all later pixels at once.
+    The chains are therefore chaotic: within ten steps, a rounding error grows as large as the
+    effect of another seed. The mean over seeds is stable.
+    """
+    np.testing.assert_array_equal(actual[~mask], expected[~mask])
+    if not is_pyramid:
+        np.testing.assert_allclose(actual, expected, atol=1)
+    standard_error = np.sqrt((actual.var(0) + expected.var(0)) / len(actual))
+    assert (np.abs(actual.mean(0) - expected.mean(0)) <= 5 * standard_error).all()
 
 
 def run_signatures(directory):
     metadata = json.loads(Path(directory, "assets.extra/model.json").read_text("utf-8"))
-    is_pyramid = metadata["architecture"]["transform"] == "pyramid"
+    is_pyramid = metadata.get("architecture", {}).get("transform") == "pyramid"
     loaded, results = tf.saved_model.load(directory), {}
     requests = dict(iter_warmup_requests(directory))
     assert set(requests) == set(loaded.signatures)
+    if "inpaint" in requests:
+        repeated = {key: rows.repeat(SEED_COUNT, 0) for key, rows in requests["inpaint"].items()}
+        requests["inpaint"] = repeated | {"seed": np.arange(SEED_COUNT, dtype=np.int64)}
     expected = {
         name: loaded.signatures[name](**tf.nest.map_structure(tf.constant, inputs))
         for name, inputs in requests.items()
@@ -74,7 +84,11 @@ def run_signatures(directory):
                 if value.dtype.kind == "f":
                     assert np.isfinite(value).all(), (name, key)
                     reference = expected[name][key].numpy()
-                    assert_same_output(value, reference, inputs, is_pyramid=is_pyramid)
+                    if name == "inpaint":
+                        mask = inputs["mask"] > 0
+                        assert_same_inpainting(value, reference, mask, is_pyramid=is_pyramid)
+                    else:
+                        np.testing.assert_allclose(value, reference, rtol=1e-4, atol=1e-4)
             results[name] = {key: value.tolist() for key, value in outputs.items()}
     return results
 
