@@ -6,17 +6,18 @@ import socket
 import struct
 import subprocess
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
+from threading import Event
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock
 from sklearn.datasets import load_digits
-from werkzeug.serving import make_server
+from waitress import wasyncore
 
 import nice_tf
 
@@ -142,18 +143,31 @@ def start_dev_server(export_dir):
 
 @contextmanager
 def serve_in_thread(export_dir):
-    """Serve the current versions in `export_dir` from this process, and yield the URL."""
-    from nice_tf.serving.dev_server.app import create_app
-    from nice_tf.serving.dev_server.version_watcher import VersionWatcher
+    """Run the development server in this process, and yield its URL.
 
-    watcher = VersionWatcher(Path(export_dir))
-    watcher.refresh_models()
-    with make_server("127.0.0.1", 0, create_app(watcher), threaded=True) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.port}"
-        finally:
-            server.shutdown()
+    It skips Grappler, which takes seconds for each signature.
+    """
+    from nice_tf.serving.dev_server import app, version_watcher
+
+    watcher, sockets, stop_event = version_watcher.VersionWatcher(Path(export_dir)), {}, Event()
+    server = app._create_http_server(app.create_app(watcher), "127.0.0.1", 0, sockets)
+
+    def run_event_loop():
+        while not stop_event.is_set():
+            wasyncore.loop(0.05, map=sockets, count=1)
+
+    create_session = partial(version_watcher.SavedModelSession, optimize=False)
+    with mock.patch.object(version_watcher, "SavedModelSession", create_session):
+        watcher.refresh_models()
+        with watcher.poll_in_background(), ThreadPoolExecutor(1) as pool:
+            event_loop = pool.submit(run_event_loop)
+            try:
+                yield f"http://127.0.0.1:{server.effective_port}"
+            finally:
+                stop_event.set()
+                event_loop.result()
+                server.task_dispatcher.shutdown()
+                server.close()
 
 
 def assert_same_weights(actual_flow, expected_flow, **tolerance):

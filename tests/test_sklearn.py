@@ -48,6 +48,7 @@ def test_detector_rejects_invalid_contamination(contamination):
         FlowOutlierDetector(contamination=contamination).fit(TABLE)
 
 
+@pytest.mark.extended
 def test_imputer_fills_numbers_and_categories_in_pipeline():
     table = TABLE.set_axis(TABLE.index[::-1])
     incomplete = table.copy()
@@ -64,12 +65,14 @@ def test_imputer_fills_numbers_and_categories_in_pipeline():
         imputer.transform(incomplete.drop(columns="unit price"))
 
 
+@pytest.mark.extended
 def test_flow_density_passes_check_estimator():
     check_estimator(
         FlowDensity(flow_transform="additive", coupling=1, hidden=1, mid_dim=2, max_iter=2)
     )
 
 
+@pytest.mark.extended
 def test_flow_density_works_in_pipeline_and_grid_search():
     x = make_shop_table(400)[["size", "unit price"]]
     estimator = FlowDensity(flow_transform="affine", coupling=1, hidden=1)

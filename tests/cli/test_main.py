@@ -37,6 +37,7 @@ def test_only_main_configures_process(monkeypatch):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
+@pytest.mark.extended
 def test_train_shows_progress_bar_and_no_tensorflow_logs_on_terminal():
     import pty
     import termios

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from nice_tf import Client, InputError, ServerError
+from nice_tf import Client, InputError, ServerError, load
 from nice_tf.client.transport import Transport
 from nice_tf.core import limits
 from tests.support import DIGITS, ROOT, add_missing_values, make_shop_table, serve_in_thread
@@ -157,6 +157,14 @@ def test_image_queries_match_flow(models_url, conditional_image_run):
     np.testing.assert_allclose(*filled, atol=1)
     with pytest.raises(InputError, match="method='paper'"):
         client.inpaint(DIGITS[:2], "top", given=given, method="paper")
+
+
+def test_client_queries_export_of_format_6():
+    flow, given = load(ROOT / "tests/formats/6/images"), {"label": [0, 1]}
+    with serve_in_thread(ROOT / "tests/formats/6/served") as url:
+        client = Client(f"{url}/v1/models/served")
+        assert_frames_close(*(m.score(DIGITS[:2], given=given) for m in (client, flow)))
+        np.testing.assert_allclose(*(m.sample(given=given) for m in (client, flow)), atol=1)
 
 
 def test_example_client_runs_without_tensorflow(models_url, image_run):

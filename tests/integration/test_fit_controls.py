@@ -18,6 +18,7 @@ def make_rows(row_count, seed):
     return pd.DataFrame({"group": group, "value": value})
 
 
+@pytest.mark.extended
 def test_fit_follows_weights_and_validation_data():
     train, validation, history = make_rows(2000, 0), make_rows(600, 1), keras.callbacks.History()
     weights = validation["group"].map(WEIGHTS)

@@ -72,6 +72,7 @@ def predict_url(run):
         yield f"{url}/v1/models/people:predict"
 
 
+@pytest.mark.extended
 @settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(rows=st.lists(ROWS, min_size=20, max_size=40))
 @example(rows=[CLEAN_ROW])
@@ -100,6 +101,7 @@ def test_equivalent_variants_score_like_clean_row(run):
     np.testing.assert_allclose(run.flow.log_prob(rows), expected["log_prob"][0], 1e-5)
 
 
+@pytest.mark.extended
 def test_impute_signature_fills_missing_tokens(run, saved_model):
     row = CLEAN_ROW | {"color": "NA", "born": "null"}
     outputs = saved_model.signatures["impute"](

@@ -131,6 +131,7 @@ def test_condition_reaches_coupling_in_stock_chain_and_new_inputs_need_force(ver
     np.testing.assert_allclose(actual, coupling.inverse(X / 2, condition=CONDITION[:, :1]), 1e-5)
 
 
+@pytest.mark.extended
 def test_distribution_of_conditional_table_is_exported():
     table = make_shop_table(200)[["size", "seed", "class"]]
     flow = build_untrained_flow(table, 0.05, condition="class", transform="affine", **TINY_OPTIONS)

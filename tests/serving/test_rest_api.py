@@ -25,7 +25,7 @@ from hypothesis import strategies as st
 
 import nice_tf
 from nice_tf.core import limits
-from tests.support import DIGITS, ROOT, start_dev_server, train_run
+from tests.support import DIGITS, ROOT, serve_in_thread, train_run
 
 MODEL_SERVER_URL = os.environ.get("NICE_TF_SERVING_URL")
 RUN_NAME_BY_MODEL = {"digits": "image_run", "labeled": "conditional_image_run", "shop": "table_run"}
@@ -96,7 +96,7 @@ def server(request, tmp_path_factory):
         return
     export_dir = tmp_path_factory.mktemp("served")
     populate_export_dir(export_dir, request.getfixturevalue)
-    with start_dev_server(export_dir) as url:
+    with serve_in_thread(export_dir) as url:
         yield ServerClient(url, export_dir)
 
 

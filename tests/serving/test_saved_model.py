@@ -13,6 +13,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2, saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
+import nice_tf
 from tests.support import DIGITS, ENLARGED_DIGITS, LABELS, build_untrained_flow
 
 TABLE_SIGNATURES = {"impute", "explain", "sample_missing"}
@@ -45,7 +46,9 @@ def test_every_signature_runs_with_tensorflow_alone(
     runs = (image_run, table_run, conditional_image_run, best_run)
     exports = [run.export_directory for run in runs]
     script = Path(__file__).with_name("run_export.py")
-    command = [serving_python or sys.executable, script, *exports, split_batch_export[1]]
+    distribution_export = nice_tf.export(image_run.flow.distribution, "distribution")
+    exports += [split_batch_export[1], distribution_export]
+    command = [serving_python or sys.executable, script, *exports]
     result = json.loads(subprocess.check_output(command))
     assert not serving_python or result["tensorflow"] == "2.20.0"
     images, table, *_ = result["outputs"]
@@ -110,6 +113,7 @@ def test_seed_gives_same_sample_in_every_interface(image_run, loaded, run_cli):
     np.testing.assert_array_equal(by_seed.numpy()[[2, 0]], expected[:2])
 
 
+@pytest.mark.extended
 def test_split_batch_keeps_rows_and_gradient(split_batch_export):
     flow, loaded = split_batch_export[0], tf.saved_model.load(split_batch_export[1])
     assert len(loaded.variables) < len(flow.model.trainable_weights)
@@ -156,6 +160,7 @@ def test_loaded_log_prob_trains_keras_model_as_prior(loaded):
     assert losses[-1] < losses[0] - 10
 
 
+@pytest.mark.extended
 def test_loaded_table_functions_match_flow(table_run):
     flow, table = table_run.flow, tf.saved_model.load(table_run.export_directory)
     rows = table.sample(4, 3)
@@ -168,7 +173,9 @@ def test_loaded_table_functions_match_flow(table_run):
     np.testing.assert_allclose(decoded["column_4"], rows["column_4"], atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("run_name", ["image_run", "table_run"])
+@pytest.mark.parametrize(
+    "run_name", ["image_run", pytest.param("table_run", marks=pytest.mark.extended)]
+)
 def test_trainable_variables_fine_tune_loaded_log_prob(get_run, run_name):
     loaded = tf.saved_model.load(get_run(run_name).export_directory)
     x = loaded.sample(32, 0)

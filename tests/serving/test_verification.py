@@ -37,7 +37,7 @@ def calls(flow):
 
 
 def test_matrix_signatures_match_flow(flow, version_directory):
-    session, x = SavedModelSession(version_directory), TABLE.copy()
+    session, x = SavedModelSession(version_directory, optimize=False), TABLE.copy()
     x[0, 1] = np.nan
     log_prob = session.run("log_prob", {"x": x})["log_prob"]
     np.testing.assert_allclose(log_prob, flow.log_prob(x), rtol=1e-5)

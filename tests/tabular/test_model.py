@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 
 import nice_tf
-from tests.support import TINY_OPTIONS, add_missing_values
+from tests.support import TINY_OPTIONS, add_missing_values, build_untrained_flow
 
 
 def fit(table, **options):
     return nice_tf.fit(table, **TINY_OPTIONS | {"mid_dim": 32, "max_iter": 400} | options)
 
 
+@pytest.mark.extended
 def test_model_learns_that_city_determines_country():
     cities = np.random.default_rng(0).integers(40, size=3000)
     table = (
@@ -27,6 +28,7 @@ def test_model_learns_that_city_determines_country():
     assert np.mean(flow.score(swapped)["quantile"] < 0.01) > 0.98
 
 
+@pytest.mark.extended
 def test_probabilities_of_categories_sum_to_one_and_ties_are_not_rare():
     table = pd.DataFrame(
         np.random.default_rng(0).random((2000, 2)) < [0.5, 0.3], columns=["a", "b"]
@@ -60,11 +62,13 @@ def debts():
     [{"debt": -500}, {"children": 1.5}, {"error_count": 10**6}, {"rating": 6}, {"region": "east"}],
     ids=str,
 )
+@pytest.mark.extended
 def test_score_ranks_impossible_value_as_rare(debts, change):
     table, flow = debts
     assert flow.score(table[:50].assign(**change))["quantile"].max() < 0.01
 
 
+@pytest.mark.extended
 def test_score_ranks_unseen_category_by_rate_of_new_categories(debts):
     table, flow = debts
     scores = flow.score(table[:200].assign(shop="a new shop"))
@@ -72,6 +76,7 @@ def test_score_ranks_unseen_category_by_rate_of_new_categories(debts):
     assert np.mean(scores["quantile"] < 0.01) < 0.1
 
 
+@pytest.mark.extended
 def test_frequent_value_has_its_probability_and_does_not_decide_rank(debts):
     table, flow = debts
     assert np.mean(flow.sample(4000)["debt"] == 0) == pytest.approx(0.6, abs=0.03)
@@ -80,6 +85,7 @@ def test_frequent_value_has_its_probability_and_does_not_decide_rank(debts):
     assert on_floor > typical + 1
 
 
+@pytest.mark.extended
 def test_skewed_condition_keeps_its_effect():
     rng = np.random.default_rng(0)
     theta = rng.normal(0, 3, 3000)
@@ -91,6 +97,7 @@ def test_skewed_condition_keeps_its_effect():
         assert drawn.std() == pytest.approx(stddev, rel=0.25, abs=0.1)
 
 
+@pytest.mark.extended
 def test_fit_learns_correlation_with_half_of_cells_missing():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(3000, 1)) + 0.2 * rng.normal(size=(3000, 4))).round(3)
@@ -103,7 +110,7 @@ def test_density_with_atoms_integrates_to_one(transform):
     rng = np.random.default_rng(0)
     x = rng.normal(size=1000)
     table = np.stack([np.maximum(x, 0).round(2), x + rng.normal(size=1000)], 1)
-    flow = fit(table, max_iter=50, transform=transform)
+    flow = build_untrained_flow(table, 0.05, transform=transform, **TINY_OPTIONS)
     first, second = np.arange(-300, 900) * 0.01, np.arange(-15, 15, 0.25)
     grid = np.stack(np.meshgrid(first, second), -1).reshape(-1, 2)
     assert np.exp(flow.log_prob(grid)).sum() * 0.0025 == pytest.approx(1, abs=0.01)
