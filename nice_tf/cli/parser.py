@@ -144,7 +144,7 @@ def _define_inpaint(parser: _Parser) -> None:
     parser.add_out_option(".npy or .png")
     parser.add_option(
         "mask",
-        f"{', '.join(MASK_NAMES)}, or a .npy or image file with 1 or white where hidden",
+        f"{', '.join(MASK_NAMES)}, or a .npy or image file with 1 or white for a pixel to fill",
         required=True,
     )
     parser.add_option(
@@ -218,7 +218,7 @@ _SUBCOMMANDS = (
     ("evaluate", "show the held-out likelihood and its standard error", _define_evaluate),
     ("sample", "draw images or rows", _define_sample),
     ("score", "write each row's log_prob, quantile and anomaly_score", _define_score),
-    ("inpaint", "fill hidden pixels", _define_inpaint),
+    ("inpaint", "fill masked pixels", _define_inpaint),
     ("impute", "fill missing values", _define_impute),
     ("report", "write one self-contained HTML page", _define_report),
     ("export", "publish a new version", _define_export),
