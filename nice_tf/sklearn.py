@@ -1,5 +1,6 @@
 """A flow as a scikit-learn density estimator, outlier detector and imputer."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -24,35 +25,21 @@ _ROW_MULTIPLE = 64
 """Rows that do not fill a SIMD register round differently, yet their order must not matter."""
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _FlowEstimator(BaseEstimator):
     """Fits `flow_` to a numeric array, or to a DataFrame that may have categories and dates."""
 
-    def __init__(
-        self,
-        *,
-        preset: str = "fast",
-        flow_transform: str | None = None,
-        latent: str | None = None,
-        coupling: int | None = None,
-        mid_dim: int | None = None,
-        hidden: int | None = None,
-        batch_size: int | None = None,
-        lr: float | None = None,
-        max_iter: int | None = None,
-        max_seconds: float | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self.preset = preset
-        self.flow_transform = flow_transform  # scikit-learn takes `transform` for a method.
-        self.latent = latent
-        self.coupling = coupling
-        self.mid_dim = mid_dim
-        self.hidden = hidden
-        self.batch_size = batch_size
-        self.lr = lr
-        self.max_iter = max_iter
-        self.max_seconds = max_seconds
-        self.random_state = random_state
+    preset: str = "fast"
+    flow_transform: str | None = None  # scikit-learn takes `transform` for a method.
+    latent: str | None = None
+    coupling: int | None = None
+    mid_dim: int | None = None
+    hidden: int | None = None
+    batch_size: int | None = None
+    lr: float | None = None
+    max_iter: int | None = None
+    max_seconds: float | None = None
+    random_state: int | np.random.RandomState | None = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -127,6 +114,7 @@ class FlowDensity(DensityMixin, _FlowEstimator):
         return self.flow_.sample(n_samples, _to_seed(random_state))
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class FlowOutlierDetector(OutlierMixin, _FlowEstimator):
     """Flags rows by `anomaly_score`. The data and other parameters are those of `FlowDensity`.
 
@@ -138,36 +126,7 @@ class FlowOutlierDetector(OutlierMixin, _FlowEstimator):
         offset_: The value of `score_samples` below which a row is an outlier.
     """
 
-    def __init__(
-        self,
-        *,
-        contamination: float | str = "auto",
-        preset: str = "fast",
-        flow_transform: str | None = None,
-        latent: str | None = None,
-        coupling: int | None = None,
-        mid_dim: int | None = None,
-        hidden: int | None = None,
-        batch_size: int | None = None,
-        lr: float | None = None,
-        max_iter: int | None = None,
-        max_seconds: float | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        super().__init__(
-            preset=preset,
-            flow_transform=flow_transform,
-            latent=latent,
-            coupling=coupling,
-            mid_dim=mid_dim,
-            hidden=hidden,
-            batch_size=batch_size,
-            lr=lr,
-            max_iter=max_iter,
-            max_seconds=max_seconds,
-            random_state=random_state,
-        )
-        self.contamination = contamination
+    contamination: float | str = "auto"
 
     def fit(self, X: Any, y: Any = None) -> Self:  # noqa: N803
         """Train on the rows of `X`, and set `offset_`. `y` is ignored."""

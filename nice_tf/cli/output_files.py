@@ -12,15 +12,15 @@ import pandas as pd
 from nice_tf.cli.arguments import IMAGE_SUFFIXES, TABLE_SUFFIXES, validate_output_suffix
 from nice_tf.data import writers
 from nice_tf.data.column_names import match_column_names
-from nice_tf.data.schema import ImageSchema, Schema, TableSchema
+from nice_tf.data.schema import ImageSchema, TableSchema
 from nice_tf.data.source import Source, TableSource
 from nice_tf.data.value_formats import escape_csv_formula
 from nice_tf.images import image_grid
-from nice_tf.modality import MODALITIES
 from nice_tf.tabular.frame_codec import format_date_columns
 
 
 def write_images(path: Path, schema: ImageSchema, parts: Iterable[Any], count: int) -> None:
+    """Write the `count` images in `parts`, which are not read until `path` is validated."""
     if validate_output_suffix(path, *IMAGE_SUFFIXES) == ".npy":
         writers.write_npy(path, parts, count)
     else:
@@ -29,6 +29,7 @@ def write_images(path: Path, schema: ImageSchema, parts: Iterable[Any], count: i
 
 
 def write_rows(path: Path, schema: TableSchema, parts: Iterable[Any], count: int) -> None:
+    """Write the `count` rows in `parts`, which are not read until `path` is validated."""
     has_text = any(column.is_text for column in schema.columns)
     suffixes = TABLE_SUFFIXES if has_text else (*TABLE_SUFFIXES, ".npy")
     suffix = validate_output_suffix(path, *suffixes)
@@ -38,18 +39,6 @@ def write_rows(path: Path, schema: TableSchema, parts: Iterable[Any], count: int
     if has_text and suffix != ".parquet":
         parts = (format_date_columns(schema, frame) for frame in parts)
     writers.write_table(path, parts, header=schema.has_named_columns)
-
-
-def write_examples(path: Path, schema: Schema, parts: Iterable[Any], count: int) -> None:
-    """Write images or rows to `path`.
-
-    Args:
-        path: The output file. `InputError` is raised if its format cannot hold the examples.
-        schema: The schema of the examples.
-        parts: Arrays or DataFrames, which are not read until `path` has been validated.
-        count: The total number of examples in `parts`.
-    """
-    MODALITIES[schema.kind].write_examples(path, schema, parts, count)
 
 
 def write_scores(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,27 +13,11 @@ from nice_tf.core.row_seeds import list_row_seeds
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import Batch, TableSchema
 from nice_tf.data.source import TableSource, iter_chunk_slices
+from nice_tf.queries.predictor import Predictor
 from nice_tf.tabular.cell_merging import CellMerger
 from nice_tf.tabular.frame_codec import iter_encoded_frames, match_source_columns
 
 _INTERVAL_DRAW_COUNT = 256
-
-
-class ImputationPredictor(Protocol):
-    """A model that imputes the NaN cells of float64 `x`, which is `[row_count, column_count]`."""
-
-    def impute(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        """Return `x` with a point estimate in each missing cell."""
-
-    def sample_imputations(
-        self, x: np.ndarray, condition: np.ndarray, seeds: np.ndarray, draw_count: int
-    ) -> np.ndarray:
-        """Return `[row_count, draw_count, column_count]` draws, from one int64 seed per row."""
-
-    def sample_marginals(
-        self, x: np.ndarray, condition: np.ndarray, seeds: np.ndarray, draw_count: int
-    ) -> np.ndarray:
-        """Like `sample_imputations`, but the missing cells of a row need not agree."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +60,7 @@ def compute_interval_bounds(name: str, draws: np.ndarray, interval: float) -> di
 
 
 def iter_imputed_frames(
-    predictor: ImputationPredictor,
+    predictor: Predictor,
     schema: TableSchema,
     source: TableSource,
     read_options: ReadOptions,

@@ -13,12 +13,9 @@ from nice_tf.data.column_names import match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import TableSchema
 from nice_tf.data.source import TableSource, iter_chunk_slices
+from nice_tf.queries.predictor import Predictor
 from nice_tf.tabular.frame_codec import iter_encoded_frames
-from nice_tf.tabular.imputed_frames import (
-    ImputationPredictor,
-    ImputeOptions,
-    compute_interval_bounds,
-)
+from nice_tf.tabular.imputed_frames import ImputeOptions, compute_interval_bounds
 
 
 def _iter_cells_without_target(
@@ -44,7 +41,7 @@ def _iter_cells_without_target(
 
 
 def iter_predicted_frames(
-    predictor: ImputationPredictor,
+    predictor: Predictor,
     schema: TableSchema,
     source: TableSource,
     read_options: ReadOptions,

@@ -1,7 +1,7 @@
 """The columns that `score` adds for a table: copied input columns, and each row's explanation."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,17 +12,8 @@ from nice_tf.data.column_names import match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import Batch, TableSchema
 from nice_tf.data.source import TableSource
+from nice_tf.queries.predictor import Predictor
 from nice_tf.tabular.frame_codec import iter_encoded_frames, match_source_columns
-
-
-class ExplanationPredictor(Protocol):
-    """A model of float64 `x`, which is `[row_count, column_count]`."""
-
-    def explain(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        """Return `[row_count, event_size]`: the score of each modeled cell, in nats."""
-
-    def impute(self, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        """Return `x` with a point estimate in each missing cell."""
 
 
 class TopCells(NamedTuple):
@@ -39,7 +30,7 @@ class TopCells(NamedTuple):
     expected_values: np.ndarray
 
 
-def find_top_cells(predictor: ExplanationPredictor, schema: TableSchema, batch: Batch) -> TopCells:
+def find_top_cells(predictor: Predictor, schema: TableSchema, batch: Batch) -> TopCells:
     """Return each row's highest-scoring cell. A changed constant comes before any other."""
     cell_scores = np.zeros(batch.x.shape)
     cell_scores[:, schema.modeled_indices] = predictor.explain(*batch)
@@ -79,7 +70,7 @@ def iter_score_frames(
     read_options: ReadOptions,
     *,
     keep: Sequence[str],
-    explainer: ExplanationPredictor | None,
+    explainer: Predictor | None,
 ) -> Iterator[pd.DataFrame]:
     """Yield the kept columns, the scores and any explanation of the rows of `source`, in order.
 
