@@ -17,8 +17,8 @@ from nice_tf.core.options import (
 from nice_tf.data.conditions import parse_given
 from nice_tf.data.source import Given
 from nice_tf.data.splits import DataSplits, derive_model_name
+from nice_tf.frontend.data_queries import Queries, convert_given
 from nice_tf.modality import MODALITIES, read_training_data
-from nice_tf.modality.data_queries import Queries, convert_given
 from nice_tf.models.batch_predictor import BatchPredictor
 from nice_tf.models.distribution import FlowDistribution
 from nice_tf.models.flow_model import FlowModel
@@ -85,7 +85,7 @@ class Flow(Queries):
                 f"z must be finite, of shape [row_count, {self.schema.event_size}]; got {z.shape}."
             )
         condition = parse_given(self.schema.conditions, convert_given(given), len(z))
-        return self._modality.format_output(self.schema, self.predictor.decode(z, condition))
+        return self._adapter.format_output(self.schema, self.predictor.decode(z, condition))
 
     def read_training_data(self, data: Any = None) -> DataSplits | None:
         """Return the training data, split as it was then; None if `data` is other data or gone."""

@@ -2,10 +2,15 @@
 
 import ast
 import graphlib
-import pkgutil
 import re
+import typing
 
-from nice_tf.modality.registry import MODALITIES, Deferred
+from nice_tf.cli.output_files import EXAMPLE_WRITERS
+from nice_tf.data.schema import Schema
+from nice_tf.frontend.adapters import ADAPTERS
+from nice_tf.modality import MODALITIES
+from nice_tf.report.baselines import BASELINE_FITTERS
+from nice_tf.report.render import SECTION_BUILDERS
 from tests.support import ROOT
 
 PACKAGE = ROOT / "nice_tf"
@@ -64,12 +69,10 @@ def test_images_and_tabular_are_independent():
         assert not edges & {(layer, other) for other in {"images", "tabular"} - {layer}}
 
 
-def test_every_function_in_modalities_exists():
-    for modality in MODALITIES.values():
-        values = [*vars(modality).values(), *modality.run_callbacks]
-        references = [value.reference for value in values if isinstance(value, Deferred)]
-        assert references
-        assert all(callable(pkgutil.resolve_name(f"nice_tf.{name}")) for name in references)
+def test_every_layer_dispatches_every_kind_of_schema():
+    kinds = {schema_class.kind for schema_class in typing.get_args(Schema)}
+    for table in (ADAPTERS, MODALITIES, SECTION_BUILDERS, BASELINE_FITTERS, EXAMPLE_WRITERS):
+        assert table.keys() == kinds
 
 
 def test_imports_have_no_cycle():

@@ -92,7 +92,7 @@ def _run_evaluate(arguments: Namespace) -> None:
 
 def _run_sample(arguments: Namespace) -> None:
     with _open_flow(arguments) as flow:
-        from nice_tf.modality import MODALITIES
+        from nice_tf.cli.output_files import EXAMPLE_WRITERS
 
         parts = flow.iter_samples(
             arguments.count,
@@ -100,8 +100,7 @@ def _run_sample(arguments: Namespace) -> None:
             temperature=arguments.temperature,
             given=parse_given(arguments),
         )
-        write_examples = MODALITIES[flow.schema.kind].write_examples
-        write_examples(arguments.out, flow.schema, parts, arguments.count)
+        EXAMPLE_WRITERS[flow.schema.kind](arguments.out, flow.schema, parts, arguments.count)
 
 
 def _run_score(arguments: Namespace) -> None:
@@ -119,7 +118,7 @@ def _run_score(arguments: Namespace) -> None:
 def _run_inpaint(arguments: Namespace) -> None:
     validate_output_suffix(arguments.out, *IMAGE_SUFFIXES)
     with _open_flow(arguments) as flow:
-        from nice_tf.modality import MODALITIES
+        from nice_tf.cli.output_files import EXAMPLE_WRITERS
 
         images = flow.inpaint(
             arguments.input,
@@ -128,8 +127,7 @@ def _run_inpaint(arguments: Namespace) -> None:
             method=arguments.method,
             given=parse_given(arguments),
         )
-        write_examples = MODALITIES[flow.schema.kind].write_examples
-        write_examples(arguments.out, flow.schema, [images], len(images))
+        EXAMPLE_WRITERS[flow.schema.kind](arguments.out, flow.schema, [images], len(images))
 
 
 def _run_impute(arguments: Namespace) -> None:

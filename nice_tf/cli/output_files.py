@@ -1,6 +1,6 @@
 """Writing images, sampled rows and scores in the format that the output file's suffix names."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -39,6 +39,9 @@ def write_rows(path: Path, schema: TableSchema, parts: Iterable[Any], count: int
     if has_text and suffix != ".parquet":
         parts = (format_date_columns(schema, frame) for frame in parts)
     writers.write_table(path, parts, header=schema.has_named_columns)
+
+
+EXAMPLE_WRITERS: dict[str, Callable[..., None]] = {"images": write_images, "table": write_rows}
 
 
 def write_scores(

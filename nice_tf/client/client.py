@@ -7,13 +7,14 @@ from dataclasses import replace
 from http import HTTPStatus
 from typing import Any, Concatenate
 
+from nice_tf.client.records import convert_records
 from nice_tf.client.remote_predictor import RemotePredictor
 from nice_tf.client.transport import Transport
 from nice_tf.core.errors import InputError, ServerError
 from nice_tf.core.options import ReadOptions, validate_range
 from nice_tf.data.schema import Schema
 from nice_tf.data.source import Source
-from nice_tf.modality.data_queries import Queries
+from nice_tf.frontend.data_queries import Queries
 
 _URL_PATTERN = re.compile(
     r"(?P<model>https?://[^\s?#@]+/v1/models/[^\s/:?#]+)(/versions/[0-9]+|/labels/[^\s/:?#]+)?"
@@ -23,8 +24,9 @@ _MAX_TIMEOUT_SECONDS, _MAX_RETRY_COUNT = 86_400.0, 100
 
 class _RemoteQueries(Queries):
     def open_input(self, data: Any, *, find_splits: bool = False) -> Source:
-        records = self._modality.convert_records(self.schema, data)
-        return super().open_input(records, find_splits=find_splits)
+        if self.schema.kind == "table":
+            data = convert_records(self.schema, data)
+        return super().open_input(data, find_splits=find_splits)
 
 
 def _delegate[**P, R](

@@ -10,7 +10,7 @@ from nice_tf.client.transport import Transport
 from nice_tf.core import limits
 from nice_tf.core.errors import InputError, format_option
 from nice_tf.data.source import iter_chunk_slices
-from nice_tf.modality import MODALITIES
+from nice_tf.frontend.adapters import ADAPTERS
 from nice_tf.queries.declarations import DESCRIBE, Query
 from nice_tf.queries.predictor import Arrays, Predictor
 from nice_tf.storage.model_description import parse_description
@@ -40,7 +40,7 @@ class RemotePredictor(Predictor):
         self.query_names = signature_defs.keys()
         text = self._post(DESCRIBE.name, {"index": [0]})["description"][0]
         self.description = parse_description(text, url)
-        layout = MODALITIES[self.description.schema.kind].build_layout(self.description.schema)
+        layout = ADAPTERS[self.description.schema.kind].build_layout(self.description.schema)
         self._layout = replace(layout, tensor_names=self.description.tensor_names)
 
     def _post(self, signature_name: str, inputs: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Images and tables behind one interface. Nothing here imports TensorFlow until it is called."""
+"""Training a model of images or of a table, behind one interface."""
 
 from nice_tf.modality.registry import MODALITIES
 from nice_tf.modality.training_data import read_training_data

@@ -7,28 +7,10 @@ from nice_tf.core.errors import InputError, format_option
 from nice_tf.core.options import TrainOptions
 from nice_tf.data.row_weights import attach_sample_weight, attach_weight_column
 from nice_tf.data.schema import Schema
-from nice_tf.data.shuffled_store import ShuffledRowStore
 from nice_tf.data.source_dispatch import open_source
 from nice_tf.data.splits import DataSplits
-from nice_tf.data.validation_data import read_validation_data
 from nice_tf.modality.registry import MODALITIES
-
-
-def _read_validation_data(
-    schema: Schema, *, data: Any, options: TrainOptions, notes: list[str]
-) -> ShuffledRowStore:
-    modality = MODALITIES[schema.kind]
-    try:
-        return read_validation_data(
-            schema,
-            data,
-            options,
-            open_input=modality.open_input,
-            iter_input_chunks=modality.iter_input_chunks,
-            notes=notes,
-        )
-    except InputError as error:
-        raise InputError(f"The validation data cannot be used. {error}") from error
+from nice_tf.modality.validation_data import read_validation_data
 
 
 def read_training_data(
@@ -67,6 +49,6 @@ def read_training_data(
     validation_data = options.validation if validation_data is None else validation_data
     if validation_data is not None:
         read_validation = partial(
-            _read_validation_data, data=validation_data, options=options, notes=source.notes
+            read_validation_data, data=validation_data, options=options, notes=source.notes
         )
     return MODALITIES[source.kind].read_splits(source, options, read_validation, base_schema)

@@ -14,7 +14,6 @@ from nice_tf.data.schema import Batch, ImageSchema, TableSchema
 from nice_tf.data.splits import DataSplits
 from nice_tf.flow import Flow
 from nice_tf.images.statistics import compute_covariance
-from nice_tf.modality import MODALITIES
 from nice_tf.report.row_selection import select_held_out_rows
 
 _TEST_ROW_COUNT = 2000
@@ -100,6 +99,12 @@ def fit_mixture_baseline(flow: Flow, schema: TableSchema, splits: DataSplits) ->
     return Baseline(f"A Gaussian mixture of {mixture.n_components}", compute_log_prob)
 
 
+BASELINE_FITTERS: dict[str, Callable[..., Baseline | None]] = {
+    "images": fit_gaussian_baseline,
+    "table": fit_mixture_baseline,
+}
+
+
 def compare_with_baseline(flow: Flow, splits: DataSplits) -> BaselineComparison | None:
     """Score `flow` and a baseline on the same dequantized held-out rows.
 
@@ -112,7 +117,7 @@ def compare_with_baseline(flow: Flow, splits: DataSplits) -> BaselineComparison 
     test = _dequantize_complete_rows(flow, select_held_out_rows(splits, _TEST_ROW_COUNT))
     if not len(test.x):
         return None
-    baseline = MODALITIES[flow.schema.kind].fit_baseline(flow, flow.schema, splits)
+    baseline = BASELINE_FITTERS[flow.schema.kind](flow, flow.schema, splits)
     if baseline is None:
         return None
     return BaselineComparison(

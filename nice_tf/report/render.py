@@ -1,5 +1,6 @@
 """Assembling the report's sections and writing the page."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import jinja2
@@ -8,8 +9,13 @@ from nice_tf.core.atomic_write import write_text
 from nice_tf.core.errors import format_option
 from nice_tf.data.splits import DataSplits
 from nice_tf.flow import Flow
-from nice_tf.modality import MODALITIES
-from nice_tf.report import training_sections
+from nice_tf.report import image_sections, table_sections, training_sections
+from nice_tf.report.section import Section
+
+SECTION_BUILDERS: dict[str, Callable[..., list[Section]]] = {
+    "images": image_sections.build_sections,
+    "table": table_sections.build_sections,
+}
 
 
 def write_report(flow: Flow, splits: DataSplits | None, path: Path) -> None:
@@ -23,7 +29,7 @@ def write_report(flow: Flow, splits: DataSplits | None, path: Path) -> None:
     """
     sections = [
         *training_sections.build_sections(flow, splits),
-        *MODALITIES[flow.schema.kind].build_report_sections(flow, flow.schema, splits),
+        *SECTION_BUILDERS[flow.schema.kind](flow, flow.schema, splits),
     ]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nice_tf.report", "."), autoescape=True

@@ -20,6 +20,7 @@ from nice_tf.core.console import log_to_console
 from nice_tf.core.errors import InputError, SignalInterrupt, TrainingError, format_option
 from nice_tf.core.options import TrainOptions
 from nice_tf.flow import Flow, build_flow
+from nice_tf.frontend.adapters import ADAPTERS
 from nice_tf.keras.callbacks import adapt_callbacks, validate_callbacks
 from nice_tf.modality import MODALITIES
 from nice_tf.models import metrics
@@ -85,7 +86,7 @@ def _prepare_export_directory(run: ResolvedRun) -> Path:
     model_directory = Path(run.options.export_dir or "export", run.metadata.name)
     if not run.options.force:
         schema = run.metadata.schema
-        validate_layout_compatibility(MODALITIES[schema.kind].build_layout(schema), model_directory)
+        validate_layout_compatibility(ADAPTERS[schema.kind].build_layout(schema), model_directory)
     model_directory.parent.mkdir(parents=True, exist_ok=True)
     return model_directory
 

@@ -12,9 +12,9 @@ from nice_tf.core.options import INPAINTING_METHODS, ReadOptions, validate_choic
 from nice_tf.core.row_seeds import list_row_seeds
 from nice_tf.data.schema import Batch, Schema
 from nice_tf.data.source import Given, InputChunk, Source, TableSource, iter_chunk_slices
+from nice_tf.frontend.adapters import ADAPTERS
 from nice_tf.images.masks import resolve_mask
 from nice_tf.images.pixels import validate_pixels
-from nice_tf.modality.registry import MODALITIES
 from nice_tf.queries.predictor import Predictor
 from nice_tf.tabular.imputed_frames import ImputeOptions, iter_imputed_frames
 from nice_tf.tabular.inputs import reject_given
@@ -66,17 +66,17 @@ class Queries:
     ) -> None:
         self.schema, self.predictor, self.read_options = schema, predictor, read_options
         self.notes: list[str] = []
-        self._score_names, self._modality = score_names, MODALITIES[schema.kind]
+        self._score_names, self._adapter = score_names, ADAPTERS[schema.kind]
 
     def _require_feature(self, name: str, label: str | None = None) -> Any:
-        """Return the schema, unless its modality refuses `name`. The error calls that `label`."""
-        if reason := self._modality.refusals.get(name):
+        """Return the schema, unless its adapter refuses `name`. The error calls that `label`."""
+        if reason := self._adapter.refusals.get(name):
             raise InputError(reason.format(label or name))
         return self.schema
 
     def open_input(self, data: Any, *, find_splits: bool = False) -> Source:
         """Open `data` for this model, and collect its notes in `notes`."""
-        source = self._modality.open_input(
+        source = self._adapter.open_input(
             self.schema, data, self.read_options, find_splits=find_splits
         )
         self.notes = source.notes
@@ -86,7 +86,7 @@ class Queries:
         self, source: Source, given: Given, validation: str | None = "range"
     ) -> Iterator[InputChunk]:
         row_count = 0
-        for chunk in self._modality.iter_input_chunks(
+        for chunk in self._adapter.iter_input_chunks(
             self.schema, source, self.read_options, convert_given(given), validation=validation
         ):
             row_count += len(chunk.batch.x)
@@ -180,7 +180,7 @@ class Queries:
         validate_range("temperature", temperature, 0.0, limits.MAX_TEMPERATURE)
         given = convert_given(given)
         given_count = count if any(np.size(value) > 1 for value in given.values()) else 1
-        condition, partial_rows = self._modality.parse_sample_given(self.schema, given, given_count)
+        condition, partial_rows = self._adapter.parse_sample_given(self.schema, given, given_count)
         for rows in iter_chunk_slices(count, self.schema.event_size, 2**21):
             indices = np.arange(rows.start, rows.stop) % given_count
             seeds = list_row_seeds(seed, len(indices), rows.start)
@@ -201,7 +201,7 @@ class Queries:
     ) -> Iterator[Any]:
         """Yield the result of `sample` in parts, for more than fits in memory."""
         arrays = self._iter_sample_arrays(count, seed, temperature, given)
-        return (self._modality.format_output(self.schema, x) for x in arrays)
+        return (self._adapter.format_output(self.schema, x) for x in arrays)
 
     def sample(
         self,
@@ -231,7 +231,7 @@ class Queries:
                 "Use iter_samples."
             )
         x = np.concatenate(list(self._iter_sample_arrays(count, seed, temperature, given)))
-        samples = self._modality.format_output(self.schema, x)
+        samples = self._adapter.format_output(self.schema, x)
         is_aligned = isinstance(given, pd.DataFrame) and len(given) == count
         return (
             _join_frames([samples], given)

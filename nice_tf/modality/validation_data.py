@@ -1,6 +1,6 @@
 """Validation data that the user supplies. It is read as a trained model would read it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from nice_tf.core.options import TrainOptions
 from nice_tf.data.row_weights import convert_weights, pair_with_weights, read_weight_column
 from nice_tf.data.schema import Batch, Schema
 from nice_tf.data.shuffled_store import ShuffledRowStore, WeightedBatch, shuffle_rows
-from nice_tf.data.source import InputChunk, Source, TableSource
+from nice_tf.data.source import InputChunk, TableSource
+from nice_tf.frontend.adapters import ADAPTERS
 
 _WEIGHTS_DESCRIPTION = "The third item of `validation_data`"
 
@@ -45,36 +46,19 @@ def _iter_trainable_batches(
         )
 
 
-def read_validation_data(
-    schema: Schema,
-    data: Any,
-    options: TrainOptions,
-    *,
-    open_input: Callable[..., Source],
-    iter_input_chunks: Callable[..., Iterator[InputChunk]],
-    notes: list[str],
+def _read_rows(
+    schema: Schema, data: Any, options: TrainOptions, notes: list[str]
 ) -> ShuffledRowStore:
-    """Return the rows of `data` in random order, with their weights if they have any.
-
-    Args:
-        schema: The schema of the training data.
-        data: What `fit` takes, or a tuple as in Keras. It may lack the column `options.weight`.
-        options: The user's options.
-        open_input: The function of that name for the kind of `schema`.
-        iter_input_chunks: Likewise.
-        notes: Receives messages for the user.
-
-    Raises:
-        InputError: If `data` is empty, or does not fit `schema`.
-    """
     data, weights = _unpack_tuple(data)
-    source = open_input(schema, data, options)
+    adapter = ADAPTERS[schema.kind]
+    source = adapter.open_input(schema, data, options)
     if weights is None and options.weight and isinstance(source, TableSource):
         if options.weight.lower() in map(str.lower, source.header):
             weights = read_weight_column(source, source.iter_chunks, options.weight, options)
         else:
             notes.append(f"{source.name} has no column {options.weight!r}, so it is not weighted.")
-    batches = _iter_trainable_batches(schema, iter_input_chunks(schema, source, options), notes)
+    input_chunks = adapter.iter_input_chunks(schema, source, options)
+    batches = _iter_trainable_batches(schema, input_chunks, notes)
     if weights is None:
         store = shuffle_rows(batches, options.seed or 0)
     else:
@@ -86,3 +70,23 @@ def read_validation_data(
         raise InputError(f"{source.name} has no rows.")
     notes += source.notes
     return store
+
+
+def read_validation_data(
+    schema: Schema, data: Any, options: TrainOptions, notes: list[str]
+) -> ShuffledRowStore:
+    """Return the rows of `data` in random order, with their weights if they have any.
+
+    Args:
+        schema: The schema of the training data.
+        data: What `fit` takes, or a tuple as in Keras. It may lack the column `options.weight`.
+        options: The user's options.
+        notes: Receives messages for the user.
+
+    Raises:
+        InputError: If `data` is empty, or does not fit `schema`.
+    """
+    try:
+        return _read_rows(schema, data, options, notes)
+    except InputError as error:
+        raise InputError(f"The validation data cannot be used. {error}") from error

@@ -1,0 +1,1 @@
+"""The queries on arrays, DataFrames and files. Nothing here imports TensorFlow."""
