@@ -11,7 +11,7 @@ from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from nice_tf.serving.versions import SAVED_MODEL_FILENAME
-from nice_tf.storage.export_metadata import read_export_metadata
+from nice_tf.storage.export_metadata import validate_export_format
 
 
 def read_signature_defs(version_directory: Path) -> dict[str, SignatureDef]:
@@ -39,7 +39,7 @@ class SavedModelSession:
         Raises:
             InputError: If the export has a newer format than this release reads.
         """
-        read_export_metadata(version_directory)
+        validate_export_format(version_directory)
         config = tf.compat.v1.ConfigProto()
         config.graph_options.rewrite_options.disable_meta_optimizer = not optimize
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)

@@ -3,15 +3,9 @@
 from importlib import metadata as package_metadata
 from pathlib import Path
 
-from nice_tf.storage.migrations import Document, migrate
 from nice_tf.storage.run_metadata import RunMetadata
 from nice_tf.storage.serialization import serialize
-from nice_tf.storage.versioned_files import (
-    Record,
-    read_versioned_json,
-    translate_decode_errors,
-    write_versioned_json,
-)
+from nice_tf.storage.versioned_files import Record, parse_versioned_json, write_versioned_json
 
 EXTRA_DIRECTORY = "assets.extra"
 _FILENAME = "model.json"
@@ -33,15 +27,7 @@ def write_export_metadata(
     write_versioned_json(version_directory / EXTRA_DIRECTORY / _FILENAME, record)
 
 
-def read_export_metadata(version_directory: Path) -> Record | None:
-    """Return `model.json` in the current format, or None if the export has none.
-
-    Raises:
-        InputError: If it is damaged, or of a newer format.
-    """
-    path = version_directory / EXTRA_DIRECTORY / _FILENAME
-    if not path.exists():
-        return None
-    record, version = read_versioned_json(path)
-    with translate_decode_errors(path):
-        return migrate(Document(record), version).record
+def validate_export_format(version_directory: Path) -> None:
+    """Raise `InputError` if the export has a `model.json` that is damaged or of a newer format."""
+    if (path := version_directory / EXTRA_DIRECTORY / _FILENAME).exists():
+        parse_versioned_json(path.read_bytes(), path)

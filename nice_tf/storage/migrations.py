@@ -17,7 +17,7 @@ from nice_tf.storage.versioned_files import Record
 
 @dataclass
 class Document:
-    """`run.json`, an export's `model.json` or description, or an archive's header and sections."""
+    """`run.json`, an export's description, or an archive's header and sections."""
 
     record: Record
     sections: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
@@ -99,7 +99,7 @@ def _add_reader_settings(record: Record) -> None:
     for column in schema["columns" if schema["kind"] == "table" else "conditions"]:
         column |= {"category_matching": "caseless", "ordered": False, "min_year": 1969}
         column |= dict.fromkeys(("date_format", "date_template", "time_zone"), "")
-    if schema["kind"] == "images" and "options" in record:
+    if schema["kind"] == "images":
         record["options"]["bit_depth"] = "8"
 
 

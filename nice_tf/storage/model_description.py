@@ -6,13 +6,8 @@ from typing import Any
 
 from nice_tf.core.options import ReadOptions
 from nice_tf.data.schema import Schema
-from nice_tf.storage.migrations import Document, migrate
-from nice_tf.storage.serialization import deserialize, serialize
-from nice_tf.storage.versioned_files import (
-    FORMAT_VERSION,
-    parse_versioned_json,
-    translate_decode_errors,
-)
+from nice_tf.storage.serialization import deserialize_json, serialize
+from nice_tf.storage.versioned_files import FORMAT_VERSION
 
 _PUBLISHED_OPTIONS = {option.name for option in fields(ReadOptions)} - {"data_dir"}
 """No option that may name the trainer's directories."""
@@ -43,6 +38,4 @@ def format_description(description: ModelDescription) -> str:
 
 def parse_description(text: str, url: str) -> ModelDescription:
     """Invert `format_description`. Raises `InputError`, naming `url`, for a newer format."""
-    record, version = parse_versioned_json(text, url)
-    with translate_decode_errors(url):
-        return deserialize(migrate(Document(record), version).record, ModelDescription)
+    return deserialize_json(text, ModelDescription, url)

@@ -7,14 +7,8 @@ from typing import Any
 from nice_tf.core.errors import InputError
 from nice_tf.data.schema import Schema
 from nice_tf.models.architecture import Architecture
-from nice_tf.storage.migrations import Document, migrate
-from nice_tf.storage.serialization import deserialize, serialize
-from nice_tf.storage.versioned_files import (
-    Record,
-    read_versioned_json,
-    translate_decode_errors,
-    write_versioned_json,
-)
+from nice_tf.storage.serialization import deserialize_json, serialize
+from nice_tf.storage.versioned_files import Record, write_versioned_json
 from nice_tf.training.config import TrainingConfig
 
 METADATA_FILENAME = "run.json"
@@ -63,6 +57,4 @@ def read_metadata(run_directory: Path) -> RunMetadata:
             f"{run_directory} is not a run directory: it has no {METADATA_FILENAME}. "
             "Training writes them under runs/."
         )
-    record, version = read_versioned_json(path)
-    with translate_decode_errors(path):
-        return deserialize(migrate(Document(record), version).record, RunMetadata)
+    return deserialize_json(path.read_bytes(), RunMetadata, path)

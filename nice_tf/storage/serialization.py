@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import partial, reduce
 from operator import attrgetter, or_
+from pathlib import Path
 from typing import Any
 
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
@@ -16,6 +17,8 @@ from cattrs.strategies import configure_tagged_union
 
 from nice_tf.data.columns import COLUMN_CLASSES, Column
 from nice_tf.data.schema import Schema
+from nice_tf.storage.migrations import Document, migrate
+from nice_tf.storage.versioned_files import parse_versioned_json, translate_decode_errors
 
 _STORED_KEYS = {
     "is_ordered": "ordered",
@@ -83,3 +86,10 @@ def serialize(value: Any) -> dict[str, Any]:
 def deserialize[T](record: Any, cls: type[T]) -> T:
     """Invert `serialize`. `versioned_files.translate_decode_errors` words the errors."""
     return _converter.structure(record, cls)
+
+
+def deserialize_json[T](text: str | bytes, cls: type[T], path: Path | str) -> T:
+    """Read JSON of any released format. An `InputError` names `path`, where `text` is from."""
+    record, version = parse_versioned_json(text, path)
+    with translate_decode_errors(path):
+        return deserialize(migrate(Document(record), version).record, cls)

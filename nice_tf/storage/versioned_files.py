@@ -56,11 +56,6 @@ def write_versioned_json(path: Path, record: Mapping[str, Any]) -> None:
     write_text(path, json.dumps(versioned, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
-def read_versioned_json(path: Path) -> tuple[Record, int]:
-    """Return a record and its version. Raises `InputError` if it is damaged or too new."""
-    return parse_versioned_json(path.read_bytes(), path)
-
-
 def write_archive(path: Path, header: Record, sections: Mapping[str, Mapping[str, Any]]) -> None:
     """Write a `.npz` with a versioned JSON `header`, and each array as `SECTION/KEY`."""
     arrays = {
