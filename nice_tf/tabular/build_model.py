@@ -14,7 +14,6 @@ from nice_tf.tabular import smoothed_density
 from nice_tf.tabular.autoregressive import AutoregressiveCoupling
 from nice_tf.tabular.cell_codec import VALUE_FEATURE_COUNT, CellCodec
 from nice_tf.tabular.inputs import build_layout
-from nice_tf.tabular.legacy.model import build_legacy_model
 from nice_tf.tabular.masked_network import BLOCK_COUNT, MaskedNetwork, count_head_outputs
 from nice_tf.tabular.model import TableModel
 
@@ -24,10 +23,8 @@ _EMBEDDING_WIDTH = 32
 def estimate_table_cost(schema: Schema, architecture: Architecture) -> Cost:
     """Return the cost of all three networks, as if no numeric column had atoms."""
     assert schema.kind == "table"
-    columns, width = (
-        [*schema.modeled_columns, *schema.conditions],
-        architecture.masked_network_units,
-    )
+    columns = [*schema.modeled_columns, *schema.conditions]
+    width = architecture.masked_network_units
     class_count = sum(len(column.categories) or 1 for column in columns)
     outer_size = 2 * class_count + len(columns) * (
         VALUE_FEATURE_COUNT + count_head_outputs(len(columns))
@@ -67,10 +64,8 @@ def _build_chain(
     order: np.ndarray,
     seed: int,
 ) -> Chain:
-    context_count, continuous_count = (
-        len(order) + len(schema.conditions),
-        schema.event_size - len(order),
-    )
+    context_count = len(order) + len(schema.conditions)
+    continuous_count = schema.event_size - len(order)
     couplings, embedding = None, None
     if continuous_count:
         if context_count:
@@ -102,6 +97,8 @@ def build_model(
 ) -> FlowModel:
     """Return an untrained model. `seed` is for its initial weights."""
     if architecture.is_legacy_table:
+        from nice_tf.tabular.legacy.model import build_legacy_model
+
         return build_legacy_model(schema, architecture, statistics)
     codec = CellCodec((*schema.modeled_columns, *schema.conditions), statistics)
     network = MaskedNetwork(codec, architecture.masked_network_units, seed)
