@@ -1,7 +1,7 @@
 """Sources, which every reader returns: data that can be read in chunks, any number of times."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -43,24 +43,23 @@ FrameFactory = Callable[[], Iterator[pd.DataFrame]]
 
 
 @dataclass
-class ImageSource:
-    """Images that have not been validated yet.
+class _ChunkedSource[Chunk]:
+    """What every source has.
 
     Attributes:
         name: What messages call the source.
-        iter_chunks: Starts a pass over the images, excluding any test split.
+        iter_chunks: Starts a pass over the data, excluding the two splits below.
+        iter_validation_chunks: Starts a pass over the source's own validation split.
         iter_test_chunks: Starts a pass over the source's own test split.
         notes: Messages for the user about what reading skipped or assumed.
-        iter_validation_chunks: Starts a pass over the source's own validation split.
     """
 
-    kind: ClassVar[str] = "images"
-
     name: str
-    iter_chunks: ImageChunkFactory
-    iter_test_chunks: ImageChunkFactory | None = None
+    iter_chunks: Callable[[], Iterator[Chunk]]
+    _: KW_ONLY
+    iter_validation_chunks: Callable[[], Iterator[Chunk]] | None = None
+    iter_test_chunks: Callable[[], Iterator[Chunk]] | None = None
     notes: list[str] = field(default_factory=list)
-    iter_validation_chunks: ImageChunkFactory | None = None
 
     @property
     def has_test_split(self) -> bool:
@@ -69,40 +68,31 @@ class ImageSource:
 
 
 @dataclass
-class TableSource:
-    """Rows that have not been parsed yet.
+class ImageSource(_ChunkedSource[ImageChunk]):
+    """Images that have not been validated yet."""
+
+    kind: ClassVar[str] = "images"
+
+
+@dataclass
+class TableSource(_ChunkedSource[pd.DataFrame]):
+    """Frames of raw cells, whose index holds line or row numbers and is named "line" or "row".
 
     Attributes:
-        name: What messages call the source.
-        iter_chunks: Starts a pass over frames of raw cells. Their index holds line or row numbers,
-            and is named "line" or "row" accordingly.
         header: The column names.
         has_named_columns: False if `header` holds placeholders.
         separator: A text file's field separator.
         heading: A text file's records above its data, as written.
-        notes: Messages for the user about what reading skipped or assumed.
         index_names: The entries of `header` that hold a DataFrame's index, which is not modeled.
-        iter_test_chunks: Starts a pass over the source's own test split.
-        iter_validation_chunks: Starts a pass over the source's own validation split.
     """
 
     kind: ClassVar[str] = "table"
 
-    name: str
-    iter_chunks: FrameFactory
     header: list[str]
     has_named_columns: bool = True
     separator: str | None = None
     heading: list[list[str]] | None = None
-    notes: list[str] = field(default_factory=list)
     index_names: list[str] = field(default_factory=list)
-    iter_test_chunks: FrameFactory | None = None
-    iter_validation_chunks: FrameFactory | None = None
-
-    @property
-    def has_test_split(self) -> bool:
-        """Whether the source defines its own test split."""
-        return self.iter_test_chunks is not None
 
 
 Source = ImageSource | TableSource

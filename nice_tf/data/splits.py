@@ -32,7 +32,6 @@ class DataSplits:
         test: The test rows, which may be empty.
         fingerprint: Changes when the rows, their order or the size of `train` change.
         notes: Messages for the user about what reading skipped or assumed.
-        has_missing_values: Whether any row has a missing value.
         validation_weights: The weight of each validation row, or None if they have none.
     """
 
@@ -43,7 +42,6 @@ class DataSplits:
     test: ShuffledRowStore
     fingerprint: str
     notes: list[str]
-    has_missing_values: bool
     validation_weights: np.ndarray | None = None
 
 
@@ -71,7 +69,6 @@ def split_rows(
     max_validation_row_count: int,
     validation_store: ShuffledRowStore | None = None,
     test_store: ShuffledRowStore | None = None,
-    has_missing_values: bool = False,
 ) -> DataSplits:
     """Hold out test rows, and then validation rows: a tenth, or up to a fifth of a small set.
 
@@ -83,7 +80,6 @@ def split_rows(
         max_validation_row_count: The upper bound on the size of the validation set.
         validation_store: The user's validation data, or the source's own validation split.
         test_store: The source's own test split. If given, `test_fraction` is ignored.
-        has_missing_values: Whether any row has a missing value.
     """
     if test_store is None:
         fraction = _DEFAULT_TEST_FRACTION if test_fraction is None else test_fraction
@@ -107,6 +103,5 @@ def split_rows(
         test=test_store,
         fingerprint=f"{len(train_store)}-{checksum:08x}",
         notes=source.notes,
-        has_missing_values=has_missing_values,
         validation_weights=validation_store.get_weights(),
     )

@@ -16,6 +16,7 @@ from nice_tf.frontend.adapters import ADAPTERS
 from nice_tf.images.masks import resolve_mask
 from nice_tf.images.pixels import validate_pixels
 from nice_tf.queries.predictor import Predictor
+from nice_tf.tabular.frame_codec import TableReader
 from nice_tf.tabular.imputed_frames import ImputeOptions, iter_imputed_frames
 from nice_tf.tabular.inputs import reject_given
 from nice_tf.tabular.predicted_frames import iter_predicted_frames
@@ -28,15 +29,6 @@ def convert_given(given: Given) -> dict[str, Any]:
         str(name): value.to_numpy(object) if isinstance(value, pd.Series) else value
         for name, value in (() if given is None else given.items())
     }
-
-
-def _require_rows(frames: Iterable[pd.DataFrame], source: Source) -> Iterator[pd.DataFrame]:
-    row_count = 0
-    for frame in frames:
-        row_count += len(frame)
-        yield frame
-    if not row_count:
-        raise InputError(f"{source.name} has no rows.")
 
 
 def _join_frames(frames: Iterable[pd.DataFrame], data: Any) -> pd.DataFrame:
@@ -120,15 +112,9 @@ class Queries:
         schema = self._require_feature(option_name, format_option(option_name))
         assert isinstance(source, TableSource)
         reject_given(convert_given(given))
-        frames = iter_score_frames(
-            self._compute_scores,
-            schema,
-            source,
-            self.read_options,
-            keep=keep,
-            explainer=self.predictor if explain else None,
-        )
-        yield from _require_rows(frames, source)
+        reader = TableReader(schema, source, self.read_options)
+        explainer = self.predictor if explain else None
+        yield from iter_score_frames(self._compute_scores, reader, keep=keep, explainer=explainer)
 
     def score(
         self, x: Any, *, given: Given = None, explain: bool = False, keep: str | Sequence[str] = ()
@@ -170,7 +156,7 @@ class Queries:
         frames = iter_predicted_frames(
             self.predictor, schema, source, self.read_options, target, interval
         )
-        return _join_frames(_require_rows(frames, source), frame)
+        return _join_frames(frames, frame)
 
     def _iter_sample_arrays(
         self, count: int, seed: int, temperature: float, given: Given
@@ -232,12 +218,10 @@ class Queries:
             )
         x = np.concatenate(list(self._iter_sample_arrays(count, seed, temperature, given)))
         samples = self._adapter.format_output(self.schema, x)
-        is_aligned = isinstance(given, pd.DataFrame) and len(given) == count
-        return (
-            _join_frames([samples], given)
-            if is_aligned and isinstance(samples, pd.DataFrame)
-            else samples
-        )
+        is_frame = isinstance(samples, pd.DataFrame)
+        if isinstance(given, pd.DataFrame) and len(given) == count and is_frame:
+            return samples.set_axis(given.index)
+        return samples
 
     def inpaint(
         self, x: Any, mask: Any, *, seed: int = 0, method: str = "latent", given: Given = None
@@ -270,15 +254,8 @@ class Queries:
         self, source: TableSource, options: ImputeOptions, *, escape_formulas: bool = False
     ) -> Iterator[pd.DataFrame]:
         """Yield the result of `impute` in parts, for data larger than memory."""
-        frames = iter_imputed_frames(
-            self.predictor,
-            self._require_feature("impute"),
-            source,
-            self.read_options,
-            options,
-            escape_formulas=escape_formulas,
-        )
-        return _require_rows(frames, source)
+        reader = TableReader(self._require_feature("impute"), source, self.read_options)
+        return iter_imputed_frames(self.predictor, reader, options, escape_formulas=escape_formulas)
 
     def impute(
         self, frame: Any, *, interval: float | None = None, draws: int | None = None, seed: int = 0

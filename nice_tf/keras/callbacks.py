@@ -12,7 +12,7 @@ import numpy as np
 from tensorflow_probability import distributions as tfd
 
 from nice_tf.core.errors import InputError, format_option
-from nice_tf.keras.density_model import DensityModel, share_variables
+from nice_tf.keras.density_model import DensityModel, wrap_variables
 from nice_tf.models.flow_model import Arrays
 from nice_tf.training.callbacks import Callback, StepLogs
 from nice_tf.training.soap_adam import SoapAdam
@@ -53,7 +53,7 @@ def _build_model(optimizer: SoapAdam, distribution: tfd.Distribution) -> Density
     # A table also trains a density for anomaly scores, which a loaded model has no layer for.
     shared_ids = set(map(id, distribution.variables))
     model.auxiliary = keras.layers.Layer(name="auxiliary")
-    model.auxiliary.shared_weights = share_variables(
+    model.auxiliary.shared_weights = wrap_variables(
         [weight for weight in optimizer.weights.values() if id(weight) not in shared_ids]
     )
     model.auxiliary.built = True

@@ -46,7 +46,7 @@ def _to_single_pass(distribution: Any) -> Any:
     return FlowDistribution(distribution.distribution, Chain(steps))
 
 
-def share_variables(variables: list[tf.Variable]) -> list[keras.Variable]:
+def wrap_variables(variables: list[tf.Variable]) -> list[keras.Variable]:
     """Return Keras variables that wrap `variables`, without a copy."""
     return [
         keras.Variable(variable, trainable=variable.trainable, name=f"weight_{index}")
@@ -92,7 +92,7 @@ class DensityModel(keras.Model):
             for value in vars(module).values()
             if isinstance(value, tf.Variable) and not value.trainable
         }
-        self.shared_weights = share_variables(
+        self.shared_weights = wrap_variables(
             [variable for variable in distribution.variables if id(variable) not in excluded_ids]
         )
         self.built = True

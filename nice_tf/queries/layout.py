@@ -50,13 +50,10 @@ COMMON_FIELDS = {
 """The fields that do not depend on the model."""
 
 
-def make_cell_field(columns: Sequence[Column], number_dtype: str, **attributes: Any) -> Field:
-    """Return a field of float64 cells that has a tensor for each column."""
-    return Field("", "float64", (len(columns),), columns, number_dtype, **attributes)
-
-
 def make_condition_field(conditions: Sequence[Column], number_dtype: str) -> Field:
-    return make_cell_field(conditions, number_dtype, example=[c.minimum for c in conditions])
+    """Return a field of float64 cells that has a tensor for each of `conditions`."""
+    example = [column.minimum for column in conditions]
+    return Field("", "float64", (len(conditions),), conditions, number_dtype, example)
 
 
 @dataclass(frozen=True)
@@ -75,8 +72,8 @@ class TensorLayout:
 
     def list_request_keys(self, query: Query) -> list[str]:
         """Return the inputs that a request holds, which omits a condition that is part of `x`."""
-        has_own_condition = self.condition_indices is None or "x" not in query.inputs
-        return [key for key in query.inputs if key != "condition" or has_own_condition]
+        is_condition_in_x = self.condition_indices is not None and "x" in query.inputs
+        return [key for key in query.inputs if key != "condition" or not is_condition_in_x]
 
     def list_output_keys(self, query: Query) -> list[str]:
         return [key for key in query.outputs if key in self.fields]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, stats
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
@@ -55,14 +55,8 @@ def fit_gaussian_baseline(flow: Flow, schema: ImageSchema, splits: DataSplits) -
     pixels = splits.train.sample(_MAX_GAUSSIAN_ROW_COUNT).x.reshape(-1, schema.event_size)
     mean = pixels.mean(axis=0, dtype=np.float32)
     cholesky = linalg.cholesky(compute_covariance(pixels, mean), lower=True)
-    log_normalizer = 0.5 * schema.event_size * np.log(2 * np.pi) + np.log(np.diag(cholesky)).sum()
-
-    def compute_log_prob(x: np.ndarray) -> np.ndarray:
-        centered = x.reshape(-1, schema.event_size) - mean
-        whitened = linalg.solve_triangular(cholesky, centered.T, lower=True)
-        return -0.5 * np.sum(whitened**2, axis=0) - log_normalizer
-
-    return Baseline("A full-covariance Gaussian", compute_log_prob)
+    gaussian = stats.multivariate_normal(mean, stats.Covariance.from_cholesky(cholesky))
+    return Baseline("A full-covariance Gaussian", lambda x: gaussian.logpdf(x.reshape(len(x), -1)))
 
 
 def _select_mixture(train: np.ndarray, validation: np.ndarray) -> GaussianMixture:

@@ -25,10 +25,8 @@ def build_detection_section(held_out: np.ndarray, samples: np.ndarray) -> Sectio
     classifier = HistGradientBoostingClassifier(
         max_iter=30, learning_rate=0.2, max_leaf_nodes=15, max_bins=63, random_state=0
     )
-    is_real, folds = (
-        np.arange(len(rows)) < row_count,
-        StratifiedKFold(3, shuffle=True, random_state=0),
-    )
+    is_real = np.arange(len(rows)) < row_count
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
     with threadpool_limits(1):
         auc = cross_val_score(classifier, rows, is_real, cv=folds, scoring="roc_auc").mean()
     text = (

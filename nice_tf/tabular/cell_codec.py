@@ -199,10 +199,8 @@ def compute_value_features(encoded: EncodedCells, bounds: tf.Tensor) -> list[tf.
     """Return `VALUE_FEATURE_COUNT` functions of each value, clipped to `bounds`."""
     is_observed = tf.cast(encoded.classes != MASKED_CLASS, tf.float32)
     values = tf.minimum(tf.maximum(encoded.values, -bounds), bounds) * is_observed
-    phases, amplitudes = (
-        _FOURIER_FEATURE_FREQUENCY * values,
-        _FOURIER_FEATURE_AMPLITUDE * is_observed,
-    )
+    phases = _FOURIER_FEATURE_FREQUENCY * values
+    amplitudes = _FOURIER_FEATURE_AMPLITUDE * is_observed
     squares = _SQUARE_FEATURE_SCALE * values * values
     cubes = 0.5 * squares * values
     return [values, squares, cubes, amplitudes * tf.sin(phases), amplitudes * tf.cos(phases)]

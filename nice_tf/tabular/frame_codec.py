@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nice_tf.core.errors import InputError
+from nice_tf.core.options import ReadOptions
 from nice_tf.data.column_names import format_list, match_column_names
 from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.conditions import validate_condition
@@ -38,19 +39,33 @@ def validate_conditions(
         validate_condition(schema.columns[index], frame.iloc[:, index], cells[:, index], parser)
 
 
-def iter_encoded_frames(
-    schema: TableSchema, source: TableSource, parser: ColumnParser
-) -> Iterator[tuple[pd.DataFrame, Batch]]:
-    """Yield each raw chunk of `source`, with all its columns, and its cells for a trained model."""
-    source_names = match_source_columns(schema, source)
-    for raw_frame in source.iter_chunks():
-        frame = raw_frame[source_names]
-        parser.numbers.detect_decimal_separators(frame)
-        cells = np.empty(frame.shape)
-        for index, column in enumerate(schema.columns):
-            cells[:, index] = column.parse(frame.iloc[:, index], parser)
-        validate_conditions(schema, frame, cells, parser)
-        yield raw_frame, schema.to_batch(cells)
+class TableReader:
+    """Parses the rows of `source` as the cells of a trained model's `schema`.
+
+    Attributes:
+        parser: Holds the number and date formats of the chunks read so far.
+        source_names: The source's name for each of `schema.columns`.
+    """
+
+    def __init__(self, schema: TableSchema, source: TableSource, read_options: ReadOptions) -> None:
+        self.schema, self.source = schema, source
+        self.parser = ColumnParser(source.name, source.separator, read_options)
+        self.source_names = match_source_columns(schema, source)
+
+    def __iter__(self) -> Iterator[tuple[pd.DataFrame, Batch]]:
+        """Yield each raw chunk, with all its columns, and its cells. There must be a row."""
+        row_count = 0
+        for raw_frame in self.source.iter_chunks():
+            frame = raw_frame[self.source_names]
+            self.parser.numbers.detect_decimal_separators(frame)
+            cells = np.empty(frame.shape)
+            for index, column in enumerate(self.schema.columns):
+                cells[:, index] = column.parse(frame.iloc[:, index], self.parser)
+            validate_conditions(self.schema, frame, cells, self.parser)
+            row_count += len(frame)
+            yield raw_frame, self.schema.to_batch(cells)
+        if not row_count:
+            raise InputError(f"{self.source.name} has no rows.")
 
 
 def to_frame(schema: TableSchema, cells: np.ndarray) -> pd.DataFrame:

@@ -8,14 +8,13 @@ import pandas as pd
 
 from nice_tf.core import limits
 from nice_tf.core.errors import InputError, format_option
-from nice_tf.core.options import ReadOptions, validate_range
+from nice_tf.core.options import validate_range
 from nice_tf.core.row_seeds import list_row_seeds
-from nice_tf.data.column_parser import ColumnParser
-from nice_tf.data.schema import Batch, TableSchema
-from nice_tf.data.source import TableSource, iter_chunk_slices
+from nice_tf.data.schema import Batch
+from nice_tf.data.source import iter_chunk_slices
 from nice_tf.queries.predictor import Predictor
 from nice_tf.tabular.cell_merging import CellMerger
-from nice_tf.tabular.frame_codec import iter_encoded_frames, match_source_columns
+from nice_tf.tabular.frame_codec import TableReader
 
 _INTERVAL_DRAW_COUNT = 256
 
@@ -60,39 +59,28 @@ def compute_interval_bounds(name: str, draws: np.ndarray, interval: float) -> di
 
 
 def iter_imputed_frames(
-    predictor: Predictor,
-    schema: TableSchema,
-    source: TableSource,
-    read_options: ReadOptions,
-    impute_options: ImputeOptions,
-    *,
-    escape_formulas: bool = False,
+    predictor: Predictor, reader: TableReader, options: ImputeOptions, *, escape_formulas: bool
 ) -> Iterator[pd.DataFrame]:
-    """Yield the rows of `source` in order, with missing values imputed and other cells unchanged.
+    """Yield the rows of `reader` in order, with missing values imputed and other cells unchanged.
 
     Args:
         predictor: The trained model.
-        schema: Its schema.
-        source: The table to impute.
-        read_options: Settings that the data does not determine.
-        impute_options: What to return. Its new columns follow those of `source`.
+        reader: The table to impute.
+        options: What to return. Its new columns follow those of the table.
         escape_formulas: Whether to apply `escape_csv_formula` to imputed categories.
     """
-    parser = ColumnParser(source.name, source.separator, read_options)
-    merger = CellMerger(parser, source.notes, escape_formulas)
-    source_indices = [source.header.index(name) for name in match_source_columns(schema, source)]
-    draw_count = impute_options.draw_count
+    source, draw_count = reader.source, options.draw_count
+    merger = CellMerger(reader.parser, source.notes, escape_formulas)
+    source_indices = list(map(source.header.index, reader.source_names))
 
     def impute_frame(frame: pd.DataFrame, batch: Batch, first_row: int) -> pd.DataFrame:
         is_missing = np.isnan(batch.x)
         new_columns = {}
         if draw_count:
-            seeds = list_row_seeds(impute_options.seed, len(frame), first_row)
-            sample = (
-                predictor.sample_imputations if impute_options.draws else predictor.sample_marginals
-            )
+            seeds = list_row_seeds(options.seed, len(frame), first_row)
+            sample = predictor.sample_imputations if options.draws else predictor.sample_marginals
             draws = sample(batch.x, batch.condition, seeds, draw_count)
-        if impute_options.draws:
+        if options.draws:
             new_columns["draw"] = np.tile(np.arange(1, draw_count + 1), len(frame))
             repeated_rows = np.arange(len(frame)).repeat(draw_count)
             frame, is_missing = frame.iloc[repeated_rows], is_missing[repeated_rows]
@@ -100,13 +88,13 @@ def iter_imputed_frames(
         else:
             cells = predictor.impute(batch.x, batch.condition)
         frame = frame.copy()
-        for index, column in enumerate(schema.columns):
+        for index, column in enumerate(reader.schema.columns):
             raw_values, mask = frame.iloc[:, source_indices[index]], is_missing[:, index]
             merged = merger.merge_cells(raw_values, column, cells[:, index], mask)
             frame.isetitem(source_indices[index], merged.array)
-            if impute_options.interval and not column.categories:
+            if options.interval and not column.categories:
                 bounds = compute_interval_bounds(
-                    raw_values.name, draws[:, :, index], impute_options.interval
+                    raw_values.name, draws[:, :, index], options.interval
                 )
                 for name, bound in bounds.items():
                     new_columns[name] = merger.merge_cells(raw_values, column, bound, mask).array
@@ -115,7 +103,7 @@ def iter_imputed_frames(
         return pd.concat([frame, pd.DataFrame(new_columns, frame.index)], axis=1)
 
     first_row = 0
-    for frame, batch in iter_encoded_frames(schema, source, parser):
+    for frame, batch in reader:
         for rows in iter_chunk_slices(len(frame), frame.shape[1] * max(1, draw_count)):
             yield impute_frame(frame.iloc[rows], batch.take(rows), first_row + rows.start)
         first_row += len(frame)

@@ -9,7 +9,6 @@ import pandas as pd
 from nice_tf.core.errors import InputError, format_option
 from nice_tf.core.options import ReadOptions, TrainOptions
 from nice_tf.data.column_names import match_column_names
-from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.conditions import parse_given
 from nice_tf.data.readers.arrays import convert_to_array, is_array_like
 from nice_tf.data.readers.frames import make_frame
@@ -20,7 +19,7 @@ from nice_tf.data.source_dispatch import open_source
 from nice_tf.data.splits import DataSplits, ValidationReader, split_rows, validate_row_count
 from nice_tf.queries.layout import COMMON_FIELDS, Field, TensorLayout, make_condition_field
 from nice_tf.queries.tensor_names import make_tensor_names
-from nice_tf.tabular.frame_codec import iter_encoded_frames, to_frame
+from nice_tf.tabular.frame_codec import TableReader, to_frame
 from nice_tf.tabular.schema_builder import TableSchemaBuilder
 from nice_tf.tabular.schema_extension import TableSchemaExtender
 
@@ -71,7 +70,6 @@ def read_splits(
         max_validation_row_count=_MAX_VALIDATION_ROW_COUNT,
         validation_store=read_validation(schema) if read_validation else validation_store,
         test_store=test_store,
-        has_missing_values=builder.incomplete_row_count > 0,
     )
 
 
@@ -146,8 +144,7 @@ def iter_input_chunks(
         Chunks whose `batch.x` is float64 `[row_count, len(schema.columns)]`.
     """
     reject_given(given)
-    parser = ColumnParser(source.name, source.separator, read_options)
-    for _, batch in iter_encoded_frames(schema, source, parser):
+    for _, batch in TableReader(schema, source, read_options):
         yield InputChunk(batch)
 
 

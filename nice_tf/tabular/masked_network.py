@@ -34,18 +34,6 @@ def count_head_outputs(column_count: int) -> int:
     return _POLYNOMIAL_DEGREE + 3 * (8 if column_count <= 100 else 2)
 
 
-class Prediction(NamedTuple):
-    """The marginal distribution of every column.
-
-    Attributes:
-        class_log_probs: `[batch_size, class_count]`, normalized within each column.
-        mixture: Of shape `[batch_size, column_count]`.
-    """
-
-    class_log_probs: tf.Tensor
-    mixture: LogisticMixture
-
-
 class ColumnDistribution(NamedTuple):
     """The distribution of one column in each row. Cells and probabilities are `[batch_size, n]`.
 
@@ -169,8 +157,10 @@ class MaskedNetwork(tf.Module):
         logits = raw + prior + scores * (coefficients[0] + scores * coefficients[1])
         return tf.minimum(tf.maximum(logits, -_MAX_LOGIT), _MAX_LOGIT)
 
-    def predict(self, context: tf.Tensor, options: CallOptions) -> Prediction:
-        """Run every head."""
+    def predict(
+        self, context: tf.Tensor, options: CallOptions
+    ) -> tuple[tf.Tensor, LogisticMixture]:
+        """Return `[batch_size, class_count]` log-probabilities, and each column's mixture."""
         codec = self.codec
         outputs = tf.nn.bias_add(
             self._run_blocks(context, options) @ self.output_kernel, self.output_bias
@@ -185,7 +175,7 @@ class MaskedNetwork(tf.Module):
         )
         totals = tf.matmul(tf.exp(logits), membership, transpose_b=True)
         log_probs = logits - tf.math.log(totals) @ membership
-        return Prediction(log_probs, LogisticMixture.from_raw(raw_mixture))
+        return log_probs, LogisticMixture.from_raw(raw_mixture)
 
     def predict_column(self, context: tf.Tensor, column: tf.Tensor) -> ColumnDistribution:
         """Run the head of one `column`, a scalar int32 tensor."""

@@ -197,11 +197,8 @@ class TableModel(BaseTableModel, TrainableModel):
 
         def evaluate(event: tf.Tensor, condition: tf.Tensor) -> list[tf.Tensor]:
             log_prob = self.traced_log_prob(event, self.encode_condition(condition))
-            return (
-                [log_prob, self._traced_density_score(event, condition)]
-                if with_score
-                else [log_prob]
-            )
+            scores = [self._traced_density_score(event, condition)] if with_score else []
+            return [log_prob, *scores]
 
         def estimate(x: tf.Tensor, condition: tf.Tensor) -> list[tf.Tensor]:
             count = _SCORING_DRAW_COUNT
@@ -252,10 +249,8 @@ class TableModel(BaseTableModel, TrainableModel):
     def _map_rows_with_missing_values(
         self, function: Any, inputs: list[tf.Tensor], default: tf.Tensor, draw_count: int
     ) -> tf.Tensor:
-        mask, chunk_size = (
-            tf.reduce_any(tf.math.is_nan(inputs[0]), 1),
-            self._get_chunk_size(draw_count),
-        )
+        mask = tf.reduce_any(tf.math.is_nan(inputs[0]), 1)
+        chunk_size = self._get_chunk_size(draw_count)
         return map_masked_rows(
             lambda *chunk: [function(*chunk)], inputs, [default], mask=mask, chunk_size=chunk_size
         )[0]

@@ -10,11 +10,10 @@ from nice_tf.core.errors import InputError, format_option
 from nice_tf.core.options import ReadOptions
 from nice_tf.core.row_seeds import list_row_seeds
 from nice_tf.data.column_names import match_column_names
-from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import TableSchema
 from nice_tf.data.source import TableSource, iter_chunk_slices
 from nice_tf.queries.predictor import Predictor
-from nice_tf.tabular.frame_codec import iter_encoded_frames
+from nice_tf.tabular.frame_codec import TableReader
 from nice_tf.tabular.imputed_frames import ImputeOptions, compute_interval_bounds
 
 
@@ -35,8 +34,7 @@ def _iter_cells_without_target(
         header=schema.header if has_every_column else omit_target(schema.header),
         condition_names=omit_target(schema.condition_names),
     )
-    parser = ColumnParser(source.name, source.separator, read_options)
-    for _, batch in iter_encoded_frames(features, source, parser):
+    for _, batch in TableReader(features, source, read_options):
         yield np.insert(batch.x, target_index, np.nan, axis=1)
 
 

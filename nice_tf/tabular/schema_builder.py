@@ -63,14 +63,11 @@ class TableSchemaBuilder:
     Args:
         source: The table.
         options: The user's options.
-
-    Attributes:
-        incomplete_row_count: The number of rows yielded so far that have a missing value.
     """
 
     def __init__(self, source: TableSource, options: TrainOptions) -> None:
         _validate_header(source)
-        self.incomplete_row_count = self._empty_row_count = 0
+        self._incomplete_row_count = self._empty_row_count = 0
         self._source = source
         self._parser = ColumnParser(source.name, source.separator, options)
         unused_names = [*options.drop, *([options.weight] if options.weight else [])]
@@ -123,7 +120,7 @@ class TableSchemaBuilder:
             has_value = ~np.isnan(cells).all(axis=1)
             frame, cells = frame[has_value], cells[has_value]
             self._empty_row_count += int(np.sum(~has_value))
-            self.incomplete_row_count += int(np.isnan(cells).any(axis=1).sum())
+            self._incomplete_row_count += int(np.isnan(cells).any(axis=1).sum())
             schema = self._get_current_schema()
             validate_conditions(schema, frame, cells, self._parser)
             batch = schema.to_batch(cells)
@@ -139,9 +136,9 @@ class TableSchemaBuilder:
             notes += column.list_notes(self._contexts[name])
         if self._empty_row_count:
             notes.append(f"Skipped {self._empty_row_count:,} rows in which every value is missing.")
-        if self.incomplete_row_count:
+        if self._incomplete_row_count:
             notes.append(
-                f"{self.incomplete_row_count:,} rows have missing values; they are not dropped."
+                f"{self._incomplete_row_count:,} rows have missing values; they are not dropped."
             )
         return notes
 

@@ -7,13 +7,10 @@ import numpy as np
 import pandas as pd
 
 from nice_tf.core.errors import InputError, format_option
-from nice_tf.core.options import ReadOptions
 from nice_tf.data.column_names import match_column_names
-from nice_tf.data.column_parser import ColumnParser
 from nice_tf.data.schema import Batch, TableSchema
-from nice_tf.data.source import TableSource
 from nice_tf.queries.predictor import Predictor
-from nice_tf.tabular.frame_codec import iter_encoded_frames, match_source_columns
+from nice_tf.tabular.frame_codec import TableReader
 
 
 class TopCells(NamedTuple):
@@ -65,31 +62,26 @@ def _build_explanation(top_cells: TopCells, raw_frame: pd.DataFrame) -> pd.DataF
 
 def iter_score_frames(
     compute_scores: Callable[[Batch], pd.DataFrame],
-    schema: TableSchema,
-    source: TableSource,
-    read_options: ReadOptions,
+    reader: TableReader,
     *,
     keep: Sequence[str],
     explainer: Predictor | None,
 ) -> Iterator[pd.DataFrame]:
-    """Yield the kept columns, the scores and any explanation of the rows of `source`, in order.
+    """Yield the kept columns, the scores and any explanation of the rows of `reader`, in order.
 
     Args:
         compute_scores: Returns the scores of a batch.
-        schema: The model's schema.
-        source: The table to score.
-        read_options: Settings that the data does not determine.
-        keep: The names of the columns of `source` to copy.
+        reader: The table to score.
+        keep: The names of its columns to copy.
         explainer: The model, to add `top_column`, `observed_value` and `expected_value`.
     """
+    source = reader.source
     kept_names = list(dict.fromkeys(match_column_names(keep, source.header, source.name)))
-    source_names = match_source_columns(schema, source)
-    parser = ColumnParser(source.name, source.separator, read_options)
-    for raw_frame, batch in iter_encoded_frames(schema, source, parser):
+    for raw_frame, batch in reader:
         scores = compute_scores(batch)
         if explainer:
-            top_cells = find_top_cells(explainer, schema, batch)
-            scores = scores.join(_build_explanation(top_cells, raw_frame[source_names]))
+            top_cells = find_top_cells(explainer, reader.schema, batch)
+            scores = scores.join(_build_explanation(top_cells, raw_frame[reader.source_names]))
         if conflicts := set(kept_names) & set(scores.columns):
             raise InputError(
                 f"{format_option('keep', min(conflicts))} has the name of an output column. "

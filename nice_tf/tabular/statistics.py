@@ -2,17 +2,24 @@
 
 import numpy as np
 
+from nice_tf.data.columns import Column
 from nice_tf.data.splits import DataSplits
 from nice_tf.models.architecture import Architecture
 from nice_tf.models.build_bijectors import draw_permutation_keys
 from nice_tf.models.flow_model import Arrays
-from nice_tf.tabular import marginal_fitting
 from nice_tf.tabular.anomaly_rules import fit_rule_statistics
 from nice_tf.tabular.atoms import AtomFinder, find_atoms
 from nice_tf.tabular.cell_codec import fit_codec_statistics
+from nice_tf.tabular.marginal_fitting import fit_standardizing_bins, stack_bins
 from nice_tf.tabular.smoothed_density import fit_feature_statistics
 
 MAX_ROW_COUNT = 200_000
+
+
+def _fit_linear_bin(column: Column, cells: np.ndarray) -> np.ndarray:
+    values = cells[~np.isnan(cells)]
+    values = values if len(values) else np.array([column.minimum])
+    return fit_standardizing_bins(values, column.resolution)
 
 
 def fit_statistics(
@@ -31,17 +38,8 @@ def fit_statistics(
     bins = statistics["gaussianizing_bins"][continuous_indices]
     if architecture.preprocessing == "standardize":
         columns = [schema.modeled_columns[index] for index in continuous_indices]
-        bins = marginal_fitting.stack_bins(
-            [
-                marginal_fitting.fit_standardizing_bins(
-                    values[~np.isnan(values)]
-                    if np.any(~np.isnan(values))
-                    else np.array([column.minimum]),
-                    column.resolution,
-                )
-                for column, values in zip(columns, modeled.T[continuous_indices], strict=True)
-            ]
-        )
+        pairs = zip(columns, modeled.T[continuous_indices], strict=True)
+        bins = stack_bins([_fit_linear_bin(*pair) for pair in pairs])
     return {
         "bins": bins,
         "permutation_keys": draw_permutation_keys(architecture, len(continuous_indices), seed),

@@ -150,10 +150,8 @@ def transfer_statistics(base: FlowModel, splits: DataSplits, seed: int) -> Array
     old = base.network.codec
     statistics = fit_statistics(splits, base.architecture, seed, partial(_extend_atoms, old))
     new = CellCodec((*schema.modeled_columns, *schema.conditions), statistics)
-    old_bins, new_bins = (
-        _index_bins(old, base.schema.event_size),
-        _index_bins(new, schema.event_size),
-    )
+    old_bins = _index_bins(old, base.schema.event_size)
+    new_bins = _index_bins(new, schema.event_size)
     kept = {key: _choose_bins(old_bins[key], new_bins[key]) for key in new_bins}
     if base.statistics["permutation_keys"].shape == statistics["permutation_keys"].shape:
         kept["permutation_keys"] = base.statistics["permutation_keys"]

@@ -17,7 +17,9 @@ _INHERITED_OPTIONS = (
 
 
 def find_architecture_conflict(metadata: RunMetadata, options: TrainOptions) -> str | None:
-    """Return why `options` describe another model than `metadata` does, or None if they do not."""
+    """Return why the model of `metadata` cannot train under `options`, or None if it can."""
+    if reason := find_training_obstacle(metadata.architecture):
+        return reason
     explicit = options.get_explicit_values()
     fixed = {"preset": metadata.options.get("preset", "fast")}
     fixed |= {name: getattr(metadata.architecture, field) for name, field in OPTION_FIELDS.items()}
@@ -50,10 +52,8 @@ def inherit_options(base: RunMetadata, options: TrainOptions, *, has_weights: bo
     Raises:
         InputError: If `base` cannot be trained, or `options` ask for another architecture.
     """
-    if reason := find_training_obstacle(base.architecture):
-        raise _make_error(options, f"{reason}. Train a new one.")
     if reason := find_architecture_conflict(base, options):
-        raise _make_error(options, f"{reason}.")
+        raise _make_error(options, f"{reason}. Omit it to train a new model.")
     inherited = {name: base.options.get(name) for name in _INHERITED_OPTIONS}
     inherited |= {"name": base.name} | ({"weight": None} if has_weights else {})
     return TrainOptions.from_keywords(inherited | options.get_explicit_values())

@@ -14,7 +14,6 @@ from nice_tf.storage import run_lock
 from nice_tf.storage.checkpoints import Checkpoint, read_checkpoint
 from nice_tf.storage.run_directory import WEIGHTS_FILENAME, is_empty_directory, load_run
 from nice_tf.storage.run_metadata import RunMetadata, read_metadata
-from nice_tf.tabular.legacy import find_training_obstacle
 from nice_tf.workflow import base_run
 
 _TRANSIENT_OPTIONS = ("out", "resume", "force", "quiet")
@@ -94,8 +93,6 @@ def _merge_options(
     previous: RunMetadata, options: TrainOptions, directory: Path | None
 ) -> TrainOptions:
     """Return the run's own options, overridden by those that may change."""
-    if reason := find_training_obstacle(previous.architecture):
-        raise _refuse_resuming(directory, reason)
     if reason := base_run.find_architecture_conflict(previous, options):
         raise _refuse_resuming(directory, reason)
     if options.seed not in (None, seed := previous.options.get("seed", 0)):

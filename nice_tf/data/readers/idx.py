@@ -92,4 +92,4 @@ def open_idx(path: Path) -> ImageSource:
         train_split, test_split = test_split, None
     if train_split is None:
         raise InputError(f"{path} holds no IDX images.")
-    return ImageSource(path.name, train_split, test_split)
+    return ImageSource(path.name, train_split, iter_test_chunks=test_split)

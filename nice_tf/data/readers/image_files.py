@@ -116,7 +116,7 @@ def open_image_files(
             yield ImageChunk(np.stack(images), chunk_labels, list(map(Path.as_posix, chunk_files)))
 
     factories = {split: partial(iter_chunks, members) for split, members in splits.items()}
-    source = ImageSource(path.name, factories["train"], factories.get("test"))
+    source = ImageSource(path.name, factories["train"], iter_test_chunks=factories.get("test"))
     source.iter_validation_chunks = factories.get("validation")
     if unused_files:
         source.notes.append(

@@ -116,9 +116,7 @@ def _iter_batches(
     def select_features(example: Any) -> dict[str, Any]:
         return {key: example[key] for key in keys}
 
-    if (
-        getattr(builder.info.file_format, "value", None) == "array_record"
-    ):  # tf.data cannot read it.
+    if getattr(builder.info.file_format, "value", None) == "array_record":  # Not for tf.data.
         examples = map(select_features, builder.as_data_source(split=split_name))
         for batch in batched(examples, batch_size, strict=False):
             yield tf.nest.map_structure(lambda *values: np.array(values), *batch)

@@ -107,10 +107,8 @@ class LegacyTableModel(BaseTableModel):
     ) -> ImportanceSamples:
         seeds = tf.zeros(tf.shape(x)[:1], tf.int64) if seeds is None else seeds
         size, marginals = self.schema.event_size, self.distribution.bijector.bijectors[0]
-        is_unknown, observed = (
-            self.select_modeled_columns(self.get_unknown_mask(x)),
-            self.to_event(x),
-        )
+        is_unknown = self.select_modeled_columns(self.get_unknown_mask(x))
+        observed = self.to_event(x)
         u, log_slopes = marginals.invert_columns(observed)
         proposals, proposal_log_prob = self.proposal.propose(u, is_unknown, seeds, count)
         proposals = tf.reshape(proposals, [-1, size])
@@ -218,9 +216,8 @@ class LegacyTableModel(BaseTableModel):
 
         mask = tf.reduce_any(tf.math.is_nan(x), 1) & self.is_condition_valid(condition)
         chunk_size = self._get_chunk_size(_IMPUTING_PROPOSAL_COUNT)
-        return map_masked_rows(impute_chunk, [x, condition], [x], mask=mask, chunk_size=chunk_size)[
-            0
-        ]
+        (x,) = map_masked_rows(impute_chunk, [x, condition], [x], mask=mask, chunk_size=chunk_size)
+        return x
 
     def draw_jointly(
         self, x: tf.Tensor, condition: tf.Tensor, seeds: tf.Tensor, draw_count: int
@@ -262,10 +259,8 @@ def build_legacy_model(
         cond_dim=cond_dim,
         seed=0,
     )
-    base, scales = (
-        build_base_distribution(architecture.latent, size),
-        statistics.get("regressor_scales"),
-    )
+    base = build_base_distribution(architecture.latent, size)
+    scales = statistics.get("regressor_scales")
     return LegacyTableModel(
         schema=schema,
         architecture=architecture,
