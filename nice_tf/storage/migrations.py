@@ -170,13 +170,26 @@ def _drop_keys_of_other_kinds(schema: Record) -> None:
                 del column[key]
 
 
+def _pop_censoring_widths(schema: Record) -> dict[str, list[float]]:
+    """Return how far each column's intervals at `minimum` and at `maximum` extend outward."""
+    columns = (*schema.get("columns", ()), *schema.get("conditions", ()))
+    return {
+        f"{end}_censoring_widths": [column.pop(f"{end}_censoring_width") for column in columns]
+        for end in ("lower", "upper")
+    }
+
+
 def _migrate_6_to_7(document: Document) -> None:
     """Columns keep the keys of their own kind. A table without a masked network is a legacy one."""
-    if "schema" in document.record:
-        _drop_keys_of_other_kinds(document.record["schema"])
-    if architecture := document.record.get("architecture"):
-        is_table = document.record["schema"]["kind"] == "table"
-        architecture["is_legacy_table"] = is_table and not architecture["masked_network_units"]
+    record = document.record
+    if not (schema := record.get("schema")):
+        return
+    _drop_keys_of_other_kinds(schema)
+    widths = _pop_censoring_widths(schema)
+    if architecture := record.get("architecture"):
+        is_legacy = schema["kind"] == "table" and not architecture["masked_network_units"]
+        architecture["is_legacy_table"] = is_legacy
+        record["legacy_statistics"] = widths if is_legacy else {}
 
 
 _STEPS: tuple[Callable[[Document], None], ...] = (

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from nice_tf.core.atomic_write import TEMPORARY_PREFIX
 from nice_tf.core.errors import InputError, format_option
 from nice_tf.models.flow_model import Arrays
@@ -76,4 +78,6 @@ def load_run(run_directory: Path) -> StoredModel:
             f"{format_option('resume', True)} and {format_option('out', str(run_directory))}."
         )
     document = read_model_archive(run_directory / WEIGHTS_FILENAME, metadata)
-    return StoredModel(metadata, document.statistics, document.sections.get("model", {}))
+    statistics = {key: np.array(values) for key, values in metadata.legacy_statistics.items()}
+    statistics |= document.statistics
+    return StoredModel(metadata, statistics, document.sections.get("model", {}))

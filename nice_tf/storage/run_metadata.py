@@ -26,6 +26,7 @@ class RunMetadata:
         metrics: `steps`, `best_step`, `seconds`, and the `validation` and `test` likelihood.
             Empty until training has finished.
         history: `step`, `seconds`, and the `train` and `validation` log_prob at each validation.
+        legacy_statistics: Statistics that an earlier format held in `run.json`.
     """
 
     name: str
@@ -37,6 +38,7 @@ class RunMetadata:
     training_config: TrainingConfig | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, float]] = field(default_factory=list)
+    legacy_statistics: dict[str, list[float]] = field(default_factory=dict)
 
 
 def serialize_definition(metadata: RunMetadata) -> Record:

@@ -3,8 +3,10 @@ import shutil
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import nice_tf
 from nice_tf.core.errors import InputError
 from nice_tf.models.architecture import Architecture
 from nice_tf.storage.model_description import (
@@ -73,6 +75,15 @@ def test_damaged_metadata_error_names_the_cause(edit, cause):
     edit_json("run.json", edit)
     with pytest.raises(InputError, match=f"run.json is damaged .*{cause}"):
         read_metadata(Path())
+
+
+def test_legacy_table_keeps_its_censoring_widths():
+    shutil.copytree(FORMATS / "5/table", "run")
+    edit_json("run/run.json", lambda record: record["schema"]["columns"][0].update(above=50.0))
+    flow = nice_tf.load(nice_tf.load("run").save("copy"))
+    x = np.tile(flow.model.maximums, (200, 1))
+    offsets = flow.predictor.dequantize(x, np.arange(200)) - x
+    assert 45 < offsets[:, 0].max() < 51
 
 
 def test_description_of_format_6_is_migrated():

@@ -45,8 +45,6 @@ class Column(ABC):
         maximum: The largest cell in the training data.
         resolution: The grid's spacing, in the unit of a cell.
         origin: One point of the grid.
-        lower_censoring_width: How far `tabular.legacy` extends the interval of `minimum` downward.
-        upper_censoring_width: How far it extends the interval of `maximum` upward.
     """
 
     kind: ClassVar[str]
@@ -58,8 +56,6 @@ class Column(ABC):
     maximum: float = 0.0
     resolution: float = 1.0
     origin: float = 0.0
-    lower_censoring_width: float = 0.0
-    upper_censoring_width: float = 0.0
 
     @property
     def categories(self) -> tuple[str | float, ...]:

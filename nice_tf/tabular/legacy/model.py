@@ -89,11 +89,8 @@ class LegacyTableModel(BaseTableModel):
         return tf.concat(parts, 1)
 
     def dequantize(self, x: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
-        lower, upper = np.transpose(
-            [(c.lower_censoring_width, c.upper_censoring_width) for c in self.schema.columns]
-        )
-        lower = tf.cast(x == self.minimums, tf.float64) * lower
-        upper = tf.cast(x == self.maximums, tf.float64) * upper
+        lower = tf.cast(x == self.minimums, tf.float64) * self.statistics["lower_censoring_widths"]
+        upper = tf.cast(x == self.maximums, tf.float64) * self.statistics["upper_censoring_widths"]
         uniform = tf.cast(stateless_random.sample_uniform(seeds, len(self.minimums)), tf.float64)
         return super().dequantize(x, seeds) + (uniform * upper - (1 - uniform) * lower)
 
