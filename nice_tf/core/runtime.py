@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import importlib.metadata
 import os
 import platform
 import sys
@@ -23,6 +24,7 @@ XLA_FLAGS = (
     # Handing a spline's short sums to YNNPACK costs 40% of a step.
     "--xla_cpu_experimental_ynn_fusion_type=-reduce",
 )
+_CUDA_DIRECTORY_FLAG = "--xla_gpu_cuda_data_dir"
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
@@ -86,24 +88,43 @@ def skip_collecting_existing_objects() -> Iterator[None]:
         gc.unfreeze()
 
 
+def _find_cuda_compiler_directory() -> Path | None:
+    """Return the directory of `ptxas` and libdevice in the wheel that TensorFlow requires."""
+    try:
+        wheel = importlib.metadata.distribution("nvidia-cuda-nvcc-cu12")
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    return Path(str(wheel.locate_file("nvidia/cuda_nvcc")))
+
+
+def _build_xla_flags(user_flags: str | None) -> str:
+    """XLA would prefer a system CUDA toolkit, which may be of another release than the wheels."""
+    flags = " ".join(XLA_FLAGS) if user_flags is None else user_flags
+    names_file = flags.strip()[:1] not in ("", "-")  # XLA then reads its flags from that file.
+    directory = _find_cuda_compiler_directory()
+    if directory is None or names_file or _CUDA_DIRECTORY_FLAG in flags:
+        return flags
+    return f'{flags} {_CUDA_DIRECTORY_FLAG}="{directory}"'
+
+
 @contextlib.contextmanager
 def override_xla_flags() -> Iterator[None]:
-    """Make XLA read our flags, unless the user has set some. The block may start devices.
+    """Make XLA read our flags, or else the user's own. The block may start devices.
 
     XLA reads them once, by its first compilation. They do not stay in the environment, because
     another XLA, such as JAX's, aborts on a flag that it does not know.
     """
     import tensorflow as tf
 
-    if "XLA_FLAGS" in os.environ:
-        yield
-        return
-    os.environ["XLA_FLAGS"] = " ".join(XLA_FLAGS)
+    user_flags = os.environ.get("XLA_FLAGS")
+    os.environ["XLA_FLAGS"] = _build_xla_flags(user_flags)
     try:
         yield
         tf.function(tf.negative, jit_compile=True, autograph=False)(tf.ones(1))
     finally:
         os.environ.pop("XLA_FLAGS", None)
+        if user_flags is not None:
+            os.environ["XLA_FLAGS"] = user_flags
 
 
 @contextlib.contextmanager

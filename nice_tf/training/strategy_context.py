@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,12 @@ from nice_tf.models.flow_model import Arrays
 from nice_tf.training.config import DeviceCapabilities
 
 
+@cache
+def _get_mirrored_strategy() -> tf.distribute.Strategy:
+    """A second instance in a process would reuse the first one's keys of collective operations."""
+    return tf.distribute.MirroredStrategy()
+
+
 def _choose_strategy() -> tf.distribute.Strategy:
     try:
         if json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster"):
@@ -20,7 +27,7 @@ def _choose_strategy() -> tf.distribute.Strategy:
     except (ValueError, AttributeError, KeyError) as error:
         raise InputError(f"TF_CONFIG does not describe a cluster ({error}).") from error
     if len(tf.config.get_visible_devices("GPU")) > 1:
-        return tf.distribute.MirroredStrategy()
+        return _get_mirrored_strategy()
     return tf.distribute.get_strategy()
 
 

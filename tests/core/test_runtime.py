@@ -3,8 +3,10 @@
 import json
 import os
 import platform
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +42,7 @@ def loading_report(table_run):
     return json.loads(subprocess.check_output([sys.executable, "-c", LOADING_SCRIPT, *arguments]))
 
 
+@pytest.mark.extended
 def test_load_leaves_allocator_and_garbage_collector_unchanged(loading_report):
     assert loading_report["after"] == loading_report["before"]
     if platform.libc_ver()[0] == "glibc":
@@ -47,20 +50,35 @@ def test_load_leaves_allocator_and_garbage_collector_unchanged(loading_report):
         assert not loading_report["configured"]["uses_mmap"]
 
 
+@pytest.mark.extended
 def test_current_table_model_does_not_import_legacy_package(loading_report):
     assert "nice_tf.tabular.model" in loading_report["modules"]
     assert "nice_tf.tabular.legacy" not in loading_report["modules"]
 
 
-def test_override_xla_flags_restores_environment(monkeypatch):
+def read_overridden_flags(monkeypatch, user_flags):
+    """Return the flags inside the block, by name. The environment must be restored after it."""
     monkeypatch.delenv("XLA_FLAGS", raising=False)
+    if user_flags is not None:
+        monkeypatch.setenv("XLA_FLAGS", user_flags)
     with runtime.override_xla_flags():
-        assert tuple(os.environ["XLA_FLAGS"].split()) == runtime.XLA_FLAGS
-    assert "XLA_FLAGS" not in os.environ
+        flags = shlex.split(os.environ["XLA_FLAGS"])
+    assert os.environ.get("XLA_FLAGS") == user_flags
+    return dict(flag.split("=", 1) for flag in flags)
 
 
-def test_override_xla_flags_keeps_user_flags(monkeypatch):
-    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_prefer_vector_width=256")
-    with runtime.override_xla_flags():
-        assert os.environ["XLA_FLAGS"] == "--xla_cpu_prefer_vector_width=256"
-    assert os.environ["XLA_FLAGS"] == "--xla_cpu_prefer_vector_width=256"
+@pytest.mark.parametrize("user_flags", [None, "--xla_cpu_prefer_vector_width=256"])
+def test_override_xla_flags_adds_locked_cuda_compiler(monkeypatch, user_flags):
+    flags = read_overridden_flags(monkeypatch, user_flags)
+    if sys.platform == "linux":
+        directory = Path(flags.pop("--xla_gpu_cuda_data_dir"))
+        assert directory.is_relative_to(sys.prefix)
+        assert (directory / "bin/ptxas").exists()
+        assert (directory / "nvvm/libdevice/libdevice.10.bc").exists()
+    expected = (user_flags,) if user_flags else runtime.XLA_FLAGS
+    assert tuple(map("=".join, flags.items())) == expected
+
+
+def test_override_xla_flags_keeps_user_cuda_directory(monkeypatch):
+    flags = read_overridden_flags(monkeypatch, "--xla_gpu_cuda_data_dir=/opt/cuda")
+    assert flags == {"--xla_gpu_cuda_data_dir": "/opt/cuda"}
