@@ -10,7 +10,7 @@ SECTIONS = {
     "inference": "steps.report_inference",
     "export": "export.report_optimizations",
     "mnist": "images.report_mnist",
-    "best": "best_preset.report_best_preset",
+    "likelihood": "likelihood.report_likelihood",
     "labels": "images.report_labels",
     "photographs": "images.report_photographs",
     "patches": "images.report_patches",

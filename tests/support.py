@@ -57,6 +57,9 @@ def train_run(name, directory):
     elif name == "best_run":
         options = {"preset": "best", "coupling": None, "mid_dim": 8, "max_iter": 300}
         fit(make_color_patches(1000), condition="label", **options)
+    elif name == "best_digits_run":
+        with mock.patch("nice_tf.report.write_report"):
+            fit("digits", preset="best", coupling=None, max_iter=400)
     elif name == "image_run":
         fit("digits")
     else:

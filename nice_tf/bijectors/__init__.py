@@ -10,6 +10,7 @@ from nice_tf.bijectors.conditioner import Conditioner, NetworkSpec
 from nice_tf.bijectors.coupling import AdditiveCoupling, AffineCoupling, Coupling, SplineCoupling
 from nice_tf.bijectors.invertible_linear import InvertibleConv1x1, InvertibleLinearLU
 from nice_tf.bijectors.marginal import MarginalGaussianization
+from nice_tf.bijectors.neighborhood import NeighborhoodSpec
 from nice_tf.bijectors.partition import Partition
 from nice_tf.bijectors.preprocessing import Logit, Rescale, Whitening
 from nice_tf.bijectors.pyramid import PyramidFlow
@@ -31,6 +32,7 @@ __all__ = [
     "InvertibleLinearLU",
     "Logit",
     "MarginalGaussianization",
+    "NeighborhoodSpec",
     "NetworkSpec",
     "Partition",
     "PyramidFlow",

@@ -1,7 +1,7 @@
 """The base class of our bijectors: the value and the log-determinant come from one pass."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -17,15 +17,21 @@ type MatmulFn = Callable[..., tf.Tensor]
 type NamedWeights = dict[str, tf.Variable]
 
 
+def _convolve(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    return tf.nn.conv2d(images, kernel, 1, "SAME")
+
+
 class CallOptions(NamedTuple):
     """What a pass takes besides its input.
 
     Attributes:
         condition: float32 `[batch_size, cond_dim]`, for couplings built with a `cond_dim`.
         is_training: Whether the pass computes a training loss.
-        use_xla: Whether splines may compile themselves with XLA, which an export must not.
+        use_xla: Whether a bijector may compile parts of itself with XLA. It must not in an export,
+            nor in a compiled function, where a nested one's gradient can fail to compile.
         network_dtype: What the conditioners compute in. Everything else stays float32.
         matmul: What the dense conditioners multiply with.
+        convolve: What the convolutional conditioners apply a kernel with.
         activation_noise: `[batch_size, width]` noise for the dense conditioners' units, at least
             as wide as any layer's input.
     """
@@ -35,6 +41,7 @@ class CallOptions(NamedTuple):
     use_xla: bool = False
     network_dtype: tf.DType = tf.float32
     matmul: MatmulFn = tf.matmul
+    convolve: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] = _convolve
     activation_noise: tf.Tensor | None = None
 
 
@@ -117,6 +124,9 @@ class FlowBijector(CacheBypassMixin, ParameterPickleMixin, tfp.bijectors.Bijecto
         data_dtype: The dtype of `x`.
         latent_dtype: The dtype of `z`.
     """
+
+    has_exact_gradient: ClassVar[bool] = True
+    """Whether automatic differentiation of `forward` gives its true gradient."""
 
     def __init__(
         self,

@@ -24,6 +24,7 @@ class NetworkSpec:
         activation: `relu` or `silu`.
         convolutional: Use 3 x 3 convolutions over `[height, width, channels]`, not dense layers.
         zero_output: Start the last layer at zero, and so the coupling as the identity.
+        pointwise_hidden: Make the convolutions between the first and the last 1 x 1, as in Glow.
     """
 
     units: int = 256
@@ -31,10 +32,19 @@ class NetworkSpec:
     activation: str = "relu"
     convolutional: bool = False
     zero_output: bool = True
+    pointwise_hidden: bool = False
 
     def get_widths(self, input_size: int, output_size: int) -> list[int]:
         """Return the width of the input, of each hidden layer and of the output."""
         return [input_size, *[self.units] * self.hidden, output_size]
+
+    def get_kernel_shapes(self, input_size: int, output_size: int) -> list[tuple[int, ...]]:
+        """Return the shape of each layer's kernel."""
+        shapes: list[tuple[int, ...]] = []
+        for index, sizes in enumerate(pairwise(self.get_widths(input_size, output_size))):
+            side = 1 if self.pointwise_hidden and 0 < index < self.hidden else 3
+            shapes.append((side, side, *sizes) if self.convolutional else sizes)
+        return shapes
 
 
 def append_condition(
@@ -79,11 +89,8 @@ class Conditioner(keras.layers.Layer):
         self.input_size, self.output_size = input_size, output_size
         self.spec, self.seed = spec, seed
         rng = np.random.default_rng(seed)
-        window = (3, 3) if spec.convolutional else ()
-        widths = spec.get_widths(input_size, output_size)
         self.kernels, self.biases = [], []
-        for index, sizes in enumerate(pairwise(widths)):
-            shape = (*window, *sizes)
+        for index, shape in enumerate(spec.get_kernel_shapes(input_size, output_size)):
             is_zero = spec.zero_output and index == spec.hidden
             bound = 0.0 if is_zero else np.prod(shape[:-1]) ** -0.5
             kernel, bias = (rng.uniform(-bound, bound, size) for size in (shape, shape[-1]))
@@ -124,7 +131,7 @@ class Conditioner(keras.layers.Layer):
                 h = self._add_noise(h, index, options.activation_noise)
             kernel, bias = tf.cast(kernel.value, h.dtype), tf.cast(bias.value, h.dtype)
             if self.spec.convolutional:
-                h = tf.nn.conv2d(h, kernel, 1, "SAME")
+                h = options.convolve(h, kernel)
             else:
                 # The check keeps oneDNN from fusing the bias in, which costs 15 µs a layer.
                 h = tf.ensure_shape(options.matmul(h, kernel), [*h.shape[:-1], kernel.shape[1]])

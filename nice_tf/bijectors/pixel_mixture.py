@@ -5,6 +5,9 @@ the mixture's between the bin's edges, and the first and the last bin also take 
 is linear from `k - 0.5` to `k + 0.5`, so the density is constant there and uniform dequantization
 costs almost no likelihood.
 
+A pixel may also repeat the level of a neighbor exactly, as in drawings and scans. Each such copy is
+one more component, with all its mass in one bin.
+
 Pixels are on the last axis of every tensor, so each operation runs along the long axis.
 """
 
@@ -64,6 +67,11 @@ class LevelAxis(NamedTuple):
         edges = tf.cumsum(lengths, exclusive=True) - tf.reduce_sum(lengths) / 2
         return cls(tf.stack([edges, lengths / _get_segment_size(level_count)], 1), level_count)
 
+    @property
+    def brightness_unit(self) -> tf.Tensor:
+        """About a quarter of the axis' length."""
+        return -self.table[0, 0] / 2
+
     def find_bins(self, x: tf.Tensor) -> LevelBin:
         """Return the bin of the level nearest each `x`. NaN gives level 0."""
         level = tf.where(x >= 0.5, tf.minimum(tf.floor(x + 0.5), self.level_count - 1.0), 0.0)
@@ -89,7 +97,19 @@ def count_parameters(channel_count: int) -> int:
     return COMPONENT_COUNT * (1 + 2 * channel_count + channel_count * (channel_count - 1) // 2)
 
 
-class Masses(NamedTuple):
+def rescale(parameters: tf.Tensor, unit: tf.Tensor, channel_count: int) -> tf.Tensor:
+    """Convert `[..., count_parameters]` numbers from units of `[..., 1]` to the level axis'."""
+    roles = ["weight"]
+    for channel in range(channel_count):
+        roles += ["mean", *["coefficient"] * channel, "log_precision"]
+    is_mean, is_log_precision = (
+        np.repeat(np.equal(roles, role), COMPONENT_COUNT).astype(np.float32)
+        for role in ("mean", "log_precision")
+    )
+    return parameters * (1 + is_mean * (unit - 1)) - is_log_precision * tf.math.log(unit)
+
+
+class BinProbabilities(NamedTuple):
     """The probability of the levels below a bin, of the bin, and of the levels above it."""
 
     below: tf.Tensor
@@ -97,15 +117,30 @@ class Masses(NamedTuple):
     above: tf.Tensor
 
 
+class Copies(NamedTuple):
+    """The components that repeat a neighbor. Both tensors are `[copy_count, N]`."""
+
+    weights: tf.Tensor
+    levels: tf.Tensor
+
+    def select_weights(self, compare: Callable[..., tf.Tensor], level: tf.Tensor) -> tf.Tensor:
+        """Return the weights, with 0 for the copies whose level fails `compare` with `level`."""
+        return self.weights * tf.cast(compare(self.levels, level), tf.float32)
+
+
 class Mixture(NamedTuple):
-    """The distribution of one channel of `N` pixels. Every tensor is `[COMPONENT_COUNT, N]`."""
+    """The distribution of one channel of `N` pixels. Every tensor is `[COMPONENT_COUNT, N]`.
+
+    `weights` and the weights of any `copies` sum to 1.
+    """
 
     weights: tf.Tensor
     means: tf.Tensor
     precisions: tf.Tensor
     level_count: int
+    copies: Copies | None
 
-    def compute_component_masses(self, bins: LevelBin) -> Masses:
+    def compute_component_probabilities(self, bins: LevelBin) -> BinProbabilities:
         lower, width = (bins.edge - self.means) * self.precisions, bins.width * self.precisions
         has_below = tf.cast(bins.level > 0, tf.float32)
         has_above = tf.cast(bins.level < self.level_count - 1, tf.float32)
@@ -113,33 +148,41 @@ class Mixture(NamedTuple):
         # This is 1 - below - above, without the cancellation that a narrow bin would suffer.
         is_inner = has_below * has_above
         factor = 1 - is_inner - is_inner * tf.math.expm1(-width)
-        return Masses(below, (1 - below) * (1 - above) * factor, above)
+        return BinProbabilities(below, (1 - below) * (1 - above) * factor, above)
 
-    def compute_masses(self, bins: LevelBin) -> Masses:
+    def compute_probabilities(self, bins: LevelBin) -> BinProbabilities:
+        components = self.compute_component_probabilities(bins)
+        totals = [tf.reduce_sum(self.weights * part, 0) for part in components]
+        if self.copies:
+            for index, compare in enumerate((tf.less, tf.equal, tf.greater)):
+                totals[index] += tf.reduce_sum(self.copies.select_weights(compare, bins.level), 0)
         level_counts = (bins.level, 1.0, self.level_count - 1 - bins.level)
-        return Masses(
+        return BinProbabilities(
             *(
-                (1 - _UNIFORM_MASS) * tf.reduce_sum(self.weights * masses, 0)
-                + _UNIFORM_MASS / self.level_count * count
-                for masses, count in zip(
-                    self.compute_component_masses(bins), level_counts, strict=True
-                )
+                (1 - _UNIFORM_MASS) * total + _UNIFORM_MASS / self.level_count * count
+                for total, count in zip(totals, level_counts, strict=True)
             )
         )
 
     def compute_quantile(self, tail: tf.Tensor, sign: tf.Tensor, axis: LevelAxis) -> tf.Tensor:
         """Return the `x` with the mass `tail` below it where `sign` is 1, or above it where -1."""
         weights, means, slopes, target = map(
-            tf.stop_gradient,
-            ((1 - _UNIFORM_MASS) * self.weights, self.means, sign * self.precisions, tail),
+            tf.stop_gradient, (self.weights, self.means, sign * self.precisions, tail)
         )
-        frozen_axis = axis._replace(table=tf.stop_gradient(axis.table))
+        levels = tf.range(self.level_count, dtype=tf.float32)
+        edges = tf.stop_gradient(axis.find_bins(levels).edge)
         tail_start = tf.where(sign > 0, 0.0, float(self.level_count))
+        copies = self.copies and Copies(
+            tf.stop_gradient(self.copies.weights), sign * (self.copies.levels + 0.5)
+        )
 
         def bisect(level: tf.Tensor, step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             candidate = tf.minimum(level + step, self.level_count - 1.0)
-            edge = frozen_axis.find_bins(candidate).edge
+            edge = tf.gather(edges, tf.cast(candidate, tf.int32))
             mass = tf.reduce_sum(weights * tf.sigmoid((edge - means) * slopes), 0)
+            if copies:
+                mass += tf.reduce_sum(copies.select_weights(tf.less, sign * candidate), 0)
+            mass *= 1 - _UNIFORM_MASS
             mass += _UNIFORM_MASS / self.level_count * tf.abs(candidate - tail_start)
             return tf.where(sign * (target - mass) >= 0, candidate, level), step / 2
 
@@ -151,9 +194,13 @@ class Mixture(NamedTuple):
             maximum_iterations=bit_count,
         )
         level = tf.stop_gradient(level)
-        below, inside, above = self.compute_masses(axis.find_bins(level))
+        below, inside, above = self.compute_probabilities(axis.find_bins(level))
         excess = tf.where(sign > 0, tail - below, inside + above - tail)
         return level - 0.5 + tf.clip_by_value(excess / inside, 0.0, 1.0)
+
+
+def _exponentiate(logits: tf.Tensor) -> tf.Tensor:
+    return tf.exp(tf.clip_by_value(logits, -30.0, 30.0))
 
 
 def _visit_channels(
@@ -170,22 +217,31 @@ def _visit_channels(
         level_count: The number of levels of a value.
         resolve_bins: Returns the `[N]` bins that the channel's values lie in.
     """
-    offsets, raw = tf.split(tf.transpose(raw), [channel_count, -1])
-    rows = iter(tf.split(raw, count_parameters(channel_count) // COMPONENT_COUNT))
-    weights = tf.exp(tf.clip_by_value(next(rows), -30.0, 30.0))
+    parameter_count = count_parameters(channel_count)
+    offsets, raw, copy_rows = tf.split(tf.transpose(raw), [channel_count, parameter_count, -1])
+    rows = iter(tf.split(raw, parameter_count // COMPONENT_COUNT))
+    weights, copy_weights = _exponentiate(next(rows)), None
+    if copy_rows.shape[0]:
+        logits, *copy_levels = tf.split(copy_rows, 1 + channel_count)
+        weights, copy_weights = weights / tf.reduce_sum(weights, 0), _exponentiate(logits)
     residuals: list[tf.Tensor] = []
     for channel in range(channel_count):
         means = offsets[channel] + next(rows)
         means += sum((1 + next(rows)) * residual for residual in residuals)
         log_precisions = tf.minimum(next(rows) + _INITIAL_LOG_PRECISIONS, _MAX_LOG_PRECISION)
-        weights /= tf.reduce_sum(weights, 0)
-        mixture = Mixture(weights, means, tf.exp(log_precisions), level_count)
+        total, copies = tf.reduce_sum(weights, 0), None
+        if copy_weights is not None:
+            total += tf.reduce_sum(copy_weights, 0)
+            copies = Copies(copy_weights / total, tf.stop_gradient(copy_levels[channel]))
+        mixture = Mixture(weights / total, means, tf.exp(log_precisions), level_count, copies)
         bins = resolve_bins(channel, mixture)
         if channel < channel_count - 1:
             residuals.append(bins.position - means)
             # Bayes' rule, with each component's density at the channel's value.
             cdf = tf.sigmoid(-tf.abs(residuals[-1]) * mixture.precisions)
-            weights *= cdf * (1 - cdf) * mixture.precisions + _MIN_DENSITY
+            weights = mixture.weights * (cdf * (1 - cdf) * mixture.precisions + _MIN_DENSITY)
+            if copies:
+                copy_weights = copies.select_weights(tf.equal, bins.level) / bins.width
 
 
 def invert(
@@ -196,20 +252,22 @@ def invert(
     Args:
         x: Pixel values.
         bins: From `LevelAxis.find_bins`.
-        raw: `[N, channel_count + count_parameters(channel_count)]`: each channel's offset,
-            which is added to all its means, and then the components' parameters.
+        raw: `[N, size]`: each channel's offset, which is added to all its means,
+            and then the components' parameters. Any further
+            numbers are the copies' logits, and then their levels in each channel.
         level_count: The number of levels of a value.
         latent: The scalar distribution of `z`, symmetric about 0.
     """
-    channels, masses = list(zip(*(tf.unstack(part, axis=1) for part in bins), strict=True)), []
+    channels = list(zip(*(tf.unstack(part, axis=1) for part in bins), strict=True))
+    probabilities = []
 
     def resolve_bins(channel: int, mixture: Mixture) -> LevelBin:
         channel_bins = LevelBin(*channels[channel])
-        masses.append(mixture.compute_masses(channel_bins))
+        probabilities.append(mixture.compute_probabilities(channel_bins))
         return channel_bins
 
     _visit_channels(raw, len(channels), level_count, resolve_bins)
-    below, inside, above = (tf.stack(part, 1) for part in zip(*masses, strict=True))
+    below, inside, above = (tf.stack(part, 1) for part in zip(*probabilities, strict=True))
     clipped = tf.clip_by_value(x, -0.5, level_count - 0.5)
     fraction = clipped - bins.level + 0.5
     below, above = below + fraction * inside, above + (1 - fraction) * inside

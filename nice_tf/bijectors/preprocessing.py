@@ -32,26 +32,38 @@ class Rescale(FlowBijector):
 
 
 class Whitening(FlowBijector):
-    """ZCA of centered vectors: `z = x V diag(variances)^(-1/2) V'`.
+    """ZCA of centered values: `z = x V diag(variances)^(-1/2) V'`.
 
     Args:
         axes: V, `[size, size]`, with a principal axis in each column.
         variances: `[size]`, along those axes.
+        shape: The event shape, of `size` values in all. By default a vector.
         name: The name of its operations.
     """
 
-    def __init__(self, axes: np.ndarray, variances: np.ndarray, *, name: str | None = None) -> None:
-        super().__init__(len(axes), parameters={"axes": axes, "variances": variances, "name": name})
+    def __init__(
+        self,
+        axes: np.ndarray,
+        variances: np.ndarray,
+        *,
+        shape: Sequence[int] | None = None,
+        name: str | None = None,
+    ) -> None:
+        parameters = {"axes": axes, "variances": variances, "shape": shape, "name": name}
+        super().__init__(shape or len(axes), parameters=parameters)
         axes, stddevs = axes.astype(np.float64), np.sqrt(variances.astype(np.float64))
         self.whitening_matrix = create_frozen_variable((axes / stddevs) @ axes.T, "whitening")
         self.coloring_matrix = create_frozen_variable((axes * stddevs) @ axes.T, "coloring")
         self.log_det = -float(np.log(stddevs).sum())
 
+    def _multiply(self, x: tf.Tensor, matrix: tf.Variable) -> tf.Tensor:
+        return tf.reshape(tf.reshape(x, [-1, matrix.shape[0]]) @ matrix, [-1, *self.data_shape])
+
     def inverse_and_log_det(self, x: tf.Tensor, options: CallOptions) -> ValueAndLogDet:
-        return tf.matmul(x, self.whitening_matrix), self.log_det
+        return self._multiply(x, self.whitening_matrix), self.log_det
 
     def forward_batch(self, z: tf.Tensor, options: CallOptions) -> tf.Tensor:
-        return tf.matmul(z, self.coloring_matrix)
+        return self._multiply(z, self.coloring_matrix)
 
 
 class Logit(FlowBijector):

@@ -1,4 +1,4 @@
-"""The stages of a `PyramidFlow` and the sizes of its networks, from the image's shape."""
+"""The coarse stages of a `PyramidFlow` and the sizes of its networks, from the image's shape."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -45,6 +45,11 @@ class NetworkPlan(NamedTuple):
     output_size: int
     spec: NetworkSpec
     grid_shape: tuple[int, int]
+
+
+def get_coarse_shape(shape: Sequence[int], spacing: int) -> tuple[int, int, int]:
+    """Return the shape of every `spacing`-th row and column of an image."""
+    return -(-shape[0] // spacing), -(-shape[1] // spacing), shape[2]
 
 
 def iter_stages(height: int, width: int) -> Iterator[Stage]:

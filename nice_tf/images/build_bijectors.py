@@ -6,7 +6,9 @@ import numpy as np
 
 from nice_tf import bijectors
 from nice_tf.bijectors.base import Shape
-from nice_tf.bijectors.pyramid_plan import plan_networks
+from nice_tf.bijectors.neighborhood import NeighborhoodSpec, get_weight_shapes
+from nice_tf.bijectors.pyramid_plan import get_coarse_shape, plan_networks
+from nice_tf.bijectors.scans import Scan, plan_scans
 from nice_tf.data.schema import ImageSchema
 from nice_tf.models.architecture import Architecture, Cost, estimate_cost
 from nice_tf.models.base_distributions import build_standard_distribution
@@ -14,18 +16,46 @@ from nice_tf.models.build_bijectors import build_coupling_stack, get_network_spe
 from nice_tf.models.flow_model import Arrays
 
 _LOGIT_SCALE = 4.0
-_LOCAL_NETWORK = bijectors.NetworkSpec(units=16, hidden=2, convolutional=True)
+_LOCAL_PARTITION_AXES = ((0, 1, 2), (0, 2), (0, 1), (1, 2))
+"""Of row, column and channel: those whose sum's parity gives the halves of a pair of couplings."""
+
+
+def _get_local_network_spec(architecture: Architecture) -> bijectors.NetworkSpec:
+    return bijectors.NetworkSpec(
+        architecture.local_units,
+        convolutional=True,
+        pointwise_hidden=architecture.has_pointwise_local_layers,
+    )
+
+
+def _get_fine_network_spec(architecture: Architecture) -> NeighborhoodSpec:
+    return NeighborhoodSpec(
+        architecture.neighbor_count,
+        architecture.fine_units,
+        architecture.fine_block_count,
+        can_copy=architecture.scan == "tiles",
+    )
+
+
+def _estimate_scan_cost(architecture: Architecture, scan: Scan, channel_count: int) -> Cost:
+    shapes = get_weight_shapes(_get_fine_network_spec(architecture), scan, channel_count, 0)
+    kernels = [shape[-2:] for key, shape in shapes.items() if "kernel" in key]
+    cost = Cost.from_kernels(kernels, scan.stages.size)
+    return cost._replace(parameter_count=sum(map(math.prod, shapes.values())))
 
 
 def estimate_image_cost(architecture: Architecture, shape: Shape) -> Cost:
     """Return the cost of the networks on images of `shape`."""
     if not architecture.is_pyramid:
-        widths = _LOCAL_NETWORK.get_widths(2 * shape[2], 2 * shape[2])
-        local = Cost.from_layers(widths, shape[0] * shape[1] // 4, is_convolutional=True)
+        half_size = 2 * shape[2]
+        kernels = _get_local_network_spec(architecture).get_kernel_shapes(half_size, half_size)
+        local = Cost.from_kernels(kernels, shape[0] * shape[1] // 4)
         local_costs = [local] * architecture.local_coupling_count
         return Cost.from_parts([*local_costs, estimate_cost(architecture, shape)])
-    plans = plan_networks(shape, get_network_spec(architecture), architecture.coupling_count, 0)
-    costs = []
+    spacing, scans = plan_scans(architecture.scan, shape[0], shape[1], architecture.neighbor_count)
+    costs = [_estimate_scan_cost(architecture, scan, shape[2]) for scan in scans]
+    coarse_shape, spec = get_coarse_shape(shape, spacing), get_network_spec(architecture)
+    plans = plan_networks(coarse_shape, spec, architecture.coupling_count, 0)
     for input_size, output_size, spec, grid_shape in plans.values():
         widths = spec.get_widths(input_size, output_size)
         costs.append(Cost.from_layers(widths, math.prod(grid_shape), spec.convolutional))
@@ -60,29 +90,36 @@ def _build_preprocessing(
         steps.append(bijectors.FlattenPermute(shape, order=order, name="permute"))
     if kind == "zca":
         variances = statistics["variances"] / scale**2
-        steps.append(bijectors.Whitening(statistics["axes"][order], variances, name="whitening"))
+        axes = statistics["axes"] if architecture.has_convolutions else statistics["axes"][order]
+        shape = steps[-1].latent_shape
+        steps.append(bijectors.Whitening(axes, variances, shape=shape, name="whitening"))
     return steps
 
 
 def _build_local_couplings(
-    shape: Shape, count: int, cond_dim: int, seed: int
+    shape: Shape, architecture: Architecture, cond_dim: int, seed: int
 ) -> list[bijectors.FlowBijector]:
-    """Return convolutional couplings on a checkerboard, and a flattening into its two halves."""
+    """Return convolutional couplings of patches, and a flattening into a checkerboard's halves."""
+    indices = np.indices((2, 2, shape[2]))
+    partitions = [
+        bijectors.Partition(indices[list(axes)].sum(0) % 2)
+        for axes in _LOCAL_PARTITION_AXES[: architecture.local_partition_count]
+    ]
     squeeze = bijectors.Squeeze(shape, name="squeeze")
-    shape, partition = squeeze.latent_shape, bijectors.Partition.checkerboard((2, 2, shape[2]))
+    shape = squeeze.latent_shape
     couplings = [
         bijectors.AdditiveCoupling(
             shape,
-            partition=partition,
+            partition=partitions[index // 2 % len(partitions)],
             moves=index % 2,
-            network=_LOCAL_NETWORK,
+            network=_get_local_network_spec(architecture),
             cond_dim=cond_dim,
             seed=seed * 1000 + 500 + index,
             name=f"local_{index}",
         )
-        for index in range(count)
+        for index in range(architecture.local_coupling_count)
     ]
-    order = bijectors.Partition(np.broadcast_to(partition.mask, shape)).order
+    order = bijectors.Partition(np.broadcast_to(partitions[0].mask, shape)).order
     return [squeeze, *couplings, bijectors.FlattenPermute(shape, order=order, name="permute")]
 
 
@@ -97,6 +134,8 @@ def build_image_bijectors(
             latent=build_standard_distribution(architecture.latent),
             network=get_network_spec(architecture),
             block_count=architecture.coupling_count,
+            scan=architecture.scan,
+            fine_network=_get_fine_network_spec(architecture),
             cond_dim=cond_dim,
             seed=seed,
             name="pyramid",
@@ -109,8 +148,8 @@ def build_image_bijectors(
     )
     # With the halves gathered once, the couplings split and merge them without a gather.
     steps = _build_preprocessing(schema, architecture, statistics, partition.order)
-    if count := architecture.local_coupling_count:
-        steps += _build_local_couplings(schema.shape, count, cond_dim, seed)
+    if architecture.local_coupling_count:
+        steps += _build_local_couplings(schema.shape, architecture, cond_dim, seed)
     return steps + build_coupling_stack(
         architecture,
         steps[-1].latent_shape,

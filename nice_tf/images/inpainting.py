@@ -96,6 +96,8 @@ class Inpainter:
         self, x: tf.Tensor, mask: tf.Tensor, features: tf.Tensor, seeds: tf.Tensor
     ) -> tf.Tensor:
         start = self.compute_gaussian_mean(x, mask)
+        if self._model.architecture.scan == "wavefront":
+            return start  # Each step of a chain would decode about a hundred stages in sequence.
         means = self._run_langevin_chains(start, mask, features, seeds)
         means = self._project_onto_observed(means, tf.repeat(x, 2, 0), tf.repeat(mask, 2, 0))
         first, second = means[0::2] - start, means[1::2] - start

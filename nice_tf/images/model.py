@@ -29,6 +29,8 @@ from nice_tf.models.scores import Scores, compute_quantile
 from nice_tf.models.trainable_model import Loss, TrainableModel
 
 _TYPICALITY_ROW_COUNT = 4000
+_FITTED_WEIGHT_NAMES = (".whitening", ".linear_kernel")
+_FITTED_LR_MULTIPLIER = 0.1
 
 
 @dataclass(kw_only=True, eq=False)
@@ -185,7 +187,10 @@ class PyramidModel(ImageModel):
     def compute_lr_multipliers(
         self, scale_multiplier: float, output_multiplier: float | None
     ) -> dict[str, np.ndarray | float]:
-        return {"pyramid.log_widths": scale_multiplier}
+        # These start from a fit to the data, and act on the prediction directly.
+        fitted = [key for key in self.trainable_weights if key.endswith(_FITTED_WEIGHT_NAMES)]
+        multipliers: dict[str, np.ndarray | float] = {"pyramid.log_widths": scale_multiplier}
+        return multipliers | dict.fromkeys(fitted, _FITTED_LR_MULTIPLIER)
 
 
 def build_model(

@@ -27,10 +27,15 @@ def is_tiny_dataset(splits: DataSplits) -> bool:
     return splits.schema.event_size < _SMALL_EVENT_SIZE and len(splits.train) < _SMALL_ROW_COUNT
 
 
+def measure_foreground_fraction(splits: DataSplits) -> float:
+    """Return the fraction of the pixel values that are neither the darkest nor the brightest."""
+    pixels = splits.train.sample(500).x
+    return float(np.mean((pixels > pixels.min()) & (pixels < pixels.max())))
+
+
 def _are_photographs(splits: DataSplits) -> bool:
     """Photographs gain from whitening. Drawings, which are mostly black and white, lose."""
-    pixels = splits.train.sample(500).x
-    return bool(np.mean((pixels == pixels.min()) | (pixels == pixels.max())) < 0.2)
+    return measure_foreground_fraction(splits) > 0.8
 
 
 def _build_reference_architecture(preset: str, shape: tuple[int, ...]) -> Architecture:
@@ -47,7 +52,11 @@ def _build_reference_architecture(preset: str, shape: tuple[int, ...]) -> Archit
     )
 
 
-def _build_pyramid_architecture(*, is_large: bool) -> Architecture:
+def _build_pyramid_architecture(
+    splits: DataSplits, options: TrainOptions, *, is_large: bool
+) -> Architecture:
+    are_photographs = _are_photographs(splits)
+    fine_units = 256 if is_large else 96 if are_photographs else 64
     return Architecture(
         transform="pyramid",
         latent="normal",
@@ -55,6 +64,11 @@ def _build_pyramid_architecture(*, is_large: bool) -> Architecture:
         hidden_layer_count=1,
         hidden_units=96 if is_large else 32,
         is_convolutional=True,
+        # A drawing is its outline, which the coarse scales lay out. A photograph is mostly texture.
+        scan="wavefront" if are_photographs else "tiles",
+        neighbor_count=28 if splits.schema.shape[2] > 1 else 40,
+        fine_units=options.mid_dim or fine_units,
+        fine_block_count=options.hidden or (4 if is_large or are_photographs else 3),
     )
 
 
@@ -73,11 +87,21 @@ def _build_fast_architecture(
     )
     is_custom = options.get_explicit_values().keys() & (OPTION_FIELDS.keys() - {"latent"})
     can_convolve = size >= _SMALL_EVENT_SIZE and count_squeeze_levels(shape)
-    if is_custom or not can_convolve or architecture.preprocessing == "zca":
+    if is_custom or not can_convolve:
         return architecture
-    # Convolutions gain likelihood soonest, but samples and inpainting need the dense couplings.
-    local_count, dense_count = (4, 2) if has_short_budget else (2, architecture.coupling_count - 2)
-    return replace(architecture, local_coupling_count=local_count, coupling_count=dense_count)
+    is_whitened = architecture.preprocessing == "zca"
+    if has_short_budget and not is_whitened:
+        return replace(architecture, local_coupling_count=4, coupling_count=2)
+    # Convolutions gain likelihood soonest. Samples and inpainting also need what relates distant
+    # pixels, which is the whitening or else dense couplings.
+    return replace(
+        architecture,
+        coupling_count=0 if is_whitened else 6,
+        local_coupling_count=8,
+        local_units=48 if is_whitened else 32,
+        has_pointwise_local_layers=True,
+        local_partition_count=4,
+    )
 
 
 def _build_preset_architecture(splits: DataSplits, options: TrainOptions) -> Architecture:
@@ -86,7 +110,9 @@ def _build_preset_architecture(splits: DataSplits, options: TrainOptions) -> Arc
         return _build_reference_architecture(options.preset, shape)
     is_small = splits.schema.event_size < _SMALL_EVENT_SIZE or len(splits.train) < _SMALL_ROW_COUNT
     if options.preset == "best" and not options.get_explicit_values().keys() & _STACK_OPTIONS:
-        return _build_pyramid_architecture(is_large=runtime.has_gpu() and not is_small)
+        return _build_pyramid_architecture(
+            splits, options, is_large=runtime.has_gpu() and not is_small
+        )
     architecture = _build_fast_architecture(splits, options, is_small=is_small)
     if options.preset != "best":
         return architecture

@@ -29,7 +29,12 @@ class Architecture:
         bin_count: The number of bins in a coupling's splines.
         data_dependent_init: Start as the identity with scales from the data, not as PyTorch would.
         masked_network_units: The width of a table's masked network; 0 where there is none.
-        local_coupling_count: The small convolutional couplings before an image's dense ones.
+        local_coupling_count: The small convolutional couplings before an image's dense ones. Their
+            two hidden layers have `local_units`.
+        has_pointwise_local_layers: Whether their middle convolution is 1 x 1.
+        local_partition_count: How many ways of splitting a 2 x 2 patch they take in turn.
+        scan: The order of a pyramid's fine pixels, tiles or wavefront. Their network reads
+            `neighbor_count` pixels, and has `fine_block_count` blocks of `fine_units`.
         is_legacy_table: Whether `tabular/legacy/` builds the model. Only a migration sets it.
     """
 
@@ -48,6 +53,13 @@ class Architecture:
     data_dependent_init: bool = True
     masked_network_units: int = 0
     local_coupling_count: int = 0
+    local_units: int = 16
+    has_pointwise_local_layers: bool = False
+    local_partition_count: int = 1
+    scan: str | None = None
+    neighbor_count: int = 0
+    fine_units: int = 0
+    fine_block_count: int = 0
     is_legacy_table: bool = False
 
     @property
@@ -67,14 +79,21 @@ class Cost(NamedTuple):
     activation_count: int
 
     @classmethod
+    def from_kernels(cls, shapes: list[tuple[int, ...]], position_count: int) -> Cost:
+        """Return the cost of a network with kernels of `shapes`, at `position_count` positions."""
+        weight_count = sum(map(math.prod, shapes))
+        activation_count = shapes[0][-2] + sum(shape[-1] for shape in shapes)
+        return cls(weight_count, weight_count * position_count, activation_count * position_count)
+
+    @classmethod
     def from_layers(cls, widths: list[int], position_count: int, is_convolutional: bool) -> Cost:
-        """Return the cost of one network, which runs at `position_count` positions."""
-        weight_count = sum(a * b for a, b in pairwise(widths)) * (9 if is_convolutional else 1)
-        return cls(weight_count, weight_count * position_count, sum(widths) * position_count)
+        """Return the cost of a network whose layers are all dense or all 3 x 3 convolutions."""
+        window = (3, 3) if is_convolutional else ()
+        return cls.from_kernels([(*window, *sizes) for sizes in pairwise(widths)], position_count)
 
     @classmethod
     def from_parts(cls, costs: list[Cost]) -> Cost:
-        return cls(*map(sum, zip(*costs, strict=True)))
+        return cls(*map(sum, zip((0, 0, 0), *costs, strict=True)))
 
     @property
     def training_flops(self) -> int:

@@ -24,9 +24,11 @@ class _PaperResult(NamedTuple):
     range_length: int
 
 
+_SVHN_RESULT = _PaperResult((32, 32, 3), 26_032, 11496.55, 1)
 _PAPER_RESULTS = {
     "mnist": _PaperResult((28, 28, 1), 10_000, 1980.50, 1),
-    "svhn_cropped": _PaperResult((32, 32, 3), 26_032, 11496.55, 1),
+    "svhn_cropped": _SVHN_RESULT,
+    "svhn": _SVHN_RESULT,
     "cifar10": _PaperResult((32, 32, 3), 10_000, 5371.78, 2),
 }
 

@@ -38,6 +38,8 @@ class TrainingConfig:
         use_lr_decay: Warm up, and decay the learning rate to zero at the end of the budget.
         use_ema: Validate a running average of the weights.
         early_stopping_steps: The longest wait for a better validation loss, or None for no limit.
+        min_improvement: Stop once a doubling of the steps has raised the validation `log_prob` by
+            fewer nats. None for no such rule.
         sample_size: The number of images in a grid of samples.
     """
 
@@ -57,6 +59,7 @@ class TrainingConfig:
     use_lr_decay: bool = False
     use_ema: bool = False
     early_stopping_steps: int | None = None
+    min_improvement: float | None = None
     precision: str = "float32"
     use_xla: bool = True
     steps_per_call: int = 10

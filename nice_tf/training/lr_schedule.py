@@ -1,6 +1,7 @@
 """The learning rate over a budget of steps or seconds, and when to stop."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -25,6 +26,17 @@ def should_stop_early(config: TrainingConfig, step: int, best_step: int) -> bool
         return False
     wait = max(_MIN_EARLY_STOPPING_STEPS, min(config.early_stopping_steps, 2 * best_step))
     return step - best_step >= wait
+
+
+def has_converged(config: TrainingConfig, history: Sequence[Mapping[str, float]]) -> bool:
+    """Return whether the later half of the steps in `history` gained under `min_improvement`."""
+    if config.min_improvement is None or not history:
+        return False
+    half = history[-1]["step"] / 2
+    earlier = [entry["validation"] for entry in history if entry["step"] <= half]
+    if half < _MIN_EARLY_STOPPING_STEPS or not earlier:
+        return False
+    return max(entry["validation"] for entry in history) - max(earlier) < config.min_improvement
 
 
 def crossed_interval(previous_step: int, step: int, interval: int) -> bool:

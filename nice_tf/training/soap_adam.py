@@ -37,7 +37,10 @@ def _compute_eigenbasis(covariance: np.ndarray) -> np.ndarray:
 
 
 class _ParameterStack:
-    """Weights of one shape and role, and their slots as `[weight_count, inputs, outputs]`."""
+    """Weights of one shape and role, and their slots as `[matrix_count, inputs, outputs]`.
+
+    A weight of rank 3 is a batch of matrices. Any other is one matrix.
+    """
 
     def __init__(self, weights: NamedWeights, config: TrainingConfig) -> None:
         self.weights, self.config = weights, config
@@ -49,7 +52,8 @@ class _ParameterStack:
 
     def stack(self, values: Mapping[str, tf.Tensor]) -> tf.Tensor:
         stacked = tf.stack([values[key] for key in self.weights])
-        return tf.reshape(stacked, [len(self.weights), -1, stacked.shape[-1]])
+        matrix_count = len(self.weights) * (stacked.shape[1] if stacked.shape.rank == 4 else 1)
+        return tf.reshape(stacked, [matrix_count, -1, stacked.shape[-1]])
 
     def unstack(self, stacked: tf.Tensor) -> dict[str, tf.Tensor]:
         shape = [-1, *next(iter(self.weights.values())).shape]
@@ -57,10 +61,10 @@ class _ParameterStack:
 
     def get_initial_slots(self) -> dict[str, tf.Tensor]:
         weights = self.stack(self.weights)
-        weight_count, input_size, _ = weights.shape
+        matrix_count, input_size, _ = weights.shape
         slots = {"ema": weights} if self.config.use_ema else {}
         if self.config.use_preconditioner and self.is_kernel and 1 < input_size <= _MAX_BASIS_SIZE:
-            basis = tf.eye(input_size, batch_shape=[weight_count])
+            basis = tf.eye(input_size, batch_shape=[matrix_count])
             slots |= {"basis": basis, "covariance": tf.zeros_like(basis)}
         zeros = tf.zeros_like(weights)
         return slots | {"first_moment": zeros, "second_moment": zeros}
@@ -112,7 +116,9 @@ class SoapAdam:
             f"{key}.{slot}": values
             for stack in self._stacks
             for slot, variable in stack.slots.items()
-            for key, values in zip(stack.weights, variable.numpy(), strict=True)
+            for key, values in zip(
+                stack.weights, np.split(variable.numpy(), len(stack.weights)), strict=True
+            )
         }
 
     def set_state(self, state: Arrays) -> None:

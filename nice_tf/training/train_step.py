@@ -14,6 +14,7 @@ from nice_tf.core import runtime, stateless_random
 from nice_tf.models.trainable_model import Loss
 from nice_tf.training.bfloat16_matmul import matmul_bfloat16
 from nice_tf.training.config import TrainingConfig
+from nice_tf.training.matmul_convolution import convolve_by_matmul
 from nice_tf.training.soap_adam import SoapAdam
 
 type LossFn = Callable[[Sequence[tf.Tensor], tf.Tensor, CallOptions, tf.Tensor | None], Loss]
@@ -25,9 +26,11 @@ _NOISE_DECAY_POWER = 0.25
 
 def _choose_call_options(config: TrainingConfig, *, has_gpu: bool) -> CallOptions:
     """XLA on a CPU gains from bfloat16 in the matrix products alone, and loses elsewhere."""
-    options = CallOptions(is_training=True, use_xla=config.use_xla or not config.is_short)
-    if config.precision == "bfloat16" and config.use_xla and not has_gpu:
-        return options._replace(matmul=matmul_bfloat16)
+    options = CallOptions(is_training=True, use_xla=not (config.use_xla or config.is_short))
+    if config.use_xla and not has_gpu:
+        options = options._replace(convolve=convolve_by_matmul)
+        if config.precision == "bfloat16":
+            return options._replace(matmul=matmul_bfloat16)
     return options._replace(network_dtype=tf.as_dtype(config.precision))
 
 
@@ -68,7 +71,7 @@ class CompiledTrainStep:
         self._update_fn: Callable[..., Any] = partial(
             optimizer.apply_gradients, matmul=self._options.matmul
         )
-        if self._options.use_xla and not compile_loop:
+        if (self.config.use_xla or self._options.use_xla) and not compile_loop:
             self._update_fn = compile_part(self._update_fn)
             if self.config.use_xla:
                 self._gradient_fn = compile_part(self._gradient_fn)
@@ -114,7 +117,7 @@ class CompiledTrainStep:
         terms, log_prob = self.loss_fn(batch, seeds, self._options, noise_stddev)
         loss, log_prob = (tf.reduce_sum(values) / config.batch_size for values in (terms, log_prob))
         gradients = tf.gradients(loss, list(self.optimizer.weights.values()))
-        return tf.stack([loss, log_prob]), gradients
+        return tf.stack([loss, log_prob]), list(map(tf.convert_to_tensor, gradients))
 
     def _run_replica_step(
         self, batch: Sequence[tf.Tensor], lr: tf.Tensor, step: tf.Tensor, is_active: Any

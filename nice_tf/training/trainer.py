@@ -161,7 +161,7 @@ class Trainer:
 
     def _is_finished(self) -> bool:
         state = self.state
-        if self._is_stop_requested:
+        if self._is_stop_requested or lr_schedule.has_converged(self.config, state.history):
             return True
         if lr_schedule.should_stop_early(self.config, state.step, state.best_step):
             return True

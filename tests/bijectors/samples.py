@@ -21,6 +21,13 @@ def build_marginals(fit_bins):
     return b.MarginalGaussianization(marginal_fitting.stack_bins(list(bins)))
 
 
+def build_pyramid(shape, level_count, scan, **options):
+    fine_network = b.NeighborhoodSpec(6, 4, 1, can_copy=scan == "tiles")
+    return b.PyramidFlow(
+        shape, level_count, network=CONVOLUTIONAL, scan=scan, fine_network=fine_network, **options
+    )
+
+
 BIJECTOR_BUILDERS = {
     "additive": lambda: b.AdditiveCoupling(6, network=DENSE),
     "additive_odd": lambda: b.AdditiveCoupling(5, moves=1, network=DENSE),
@@ -46,6 +53,8 @@ BIJECTOR_BUILDERS = {
         (2, 2, 2), inner=b.Chain([b.Squeeze((2, 2, 1)), b.ActNorm((1, 1, 4)), b.Split((1, 1, 4))])
     ),
     "pyramid": lambda: b.PyramidFlow((3, 2, 2), 4, network=CONVOLUTIONAL, cond_dim=2),
+    "pyramid_tiles": lambda: build_pyramid((3, 3, 2), 4, "tiles", cond_dim=2),
+    "pyramid_wavefront": lambda: build_pyramid((2, 3, 2), 4, "wavefront"),
     "permute": lambda: b.FlattenPermute((2, 3), order=np.array([3, 0, 5, 1, 4, 2])),
     "squeeze": lambda: b.Squeeze((2, 4, 1)),
     "rescale": lambda: b.Rescale(np.arange(4.0), 3.0),

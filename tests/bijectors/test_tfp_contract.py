@@ -50,7 +50,13 @@ def build_run_subject(flow):
     return Subject(distribution, tf.constant(DIGITS[:4]), keywords, weights)
 
 
-@pytest.fixture(scope="module", params=[*BIJECTOR_BUILDERS, "chain", "autoregressive", *RUN_NAMES])
+SUBJECTS = [
+    pytest.param(name, marks=[pytest.mark.extended] if name.startswith("pyramid") else [])
+    for name in (*BIJECTOR_BUILDERS, "chain", "autoregressive", *RUN_NAMES)
+]
+
+
+@pytest.fixture(scope="module", params=SUBJECTS)
 def subject(request):
     if request.param in BIJECTOR_BUILDERS:
         return build_bijector_subject(request.param)

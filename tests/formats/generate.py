@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import nice_tf
+from tests.images.samples import make_photographs
 from tests.support import (
     DIGITS,
     ENLARGED_DIGITS,
@@ -22,21 +23,23 @@ from tests.support import (
 )
 
 TABLE = add_missing_values(make_shop_table(300))
+_DEFAULT_SIZES = dict.fromkeys(("coupling", "hidden", "mid_dim"))
 _TRAININGS = {
     "images": ("digits", {"condition": "label"}),
     "best": (DIGITS, {"preset": "best", "mid_dim": 2}),
     "pyramid": (DIGITS, {"preset": "best", "mid_dim": 2, "coupling": None}),
-    "local": (
-        ENLARGED_DIGITS,
-        dict.fromkeys(("coupling", "hidden", "mid_dim")) | {"max_seconds": 99},
-    ),
+    "wavefront": (make_photographs(300, 5), {"preset": "best", "mid_dim": 2, "coupling": None}),
+    "local": (ENLARGED_DIGITS, _DEFAULT_SIZES),
+    "whitened": (make_photographs(500, 16)[..., :1], _DEFAULT_SIZES),
     "table": (TABLE, {}),
 }
 _ROWS_TO_SCORE = {
     "images": (DIGITS[:3], np.arange(3)),
     "best": DIGITS[:3],
     "pyramid": DIGITS[:3],
+    "wavefront": make_photographs(3, 5),
     "local": ENLARGED_DIGITS[:3],
+    "whitened": make_photographs(3, 16)[..., :1],
     "table": add_missing_values(make_shop_table(3, seed=5), 0.15),
 }
 

@@ -1,15 +1,18 @@
-"""`--preset best` on labeled 16-bit color images with odd sides, from training to the export."""
+"""`--preset best`, from the choice of its model to what it learns."""
 
 import numpy as np
 import pytest
 
 import nice_tf
 from nice_tf.core.options import TrainOptions
+from nice_tf.images.masks import resolve_mask
 from nice_tf.images.preset_architectures import choose_architecture
 from nice_tf.modality import read_training_data
+from tests.images.samples import make_photographs
 from tests.support import DIGITS, make_color_patches
 
 
+@pytest.mark.extended
 def test_best_preset_learns_channels_neighbors_and_labels(best_run):
     images, labels = make_color_patches(200, seed=1)
     log_prob = best_run.flow.log_prob(images, given={"label": labels})
@@ -21,6 +24,7 @@ def test_best_preset_learns_channels_neighbors_and_labels(best_run):
         assert samples.mean() == pytest.approx(mean, abs=2500)
 
 
+@pytest.mark.extended
 def test_best_preset_inpaints_and_reports(best_run):
     images, labels = make_color_patches(8, seed=1)
     filled = best_run.flow.inpaint(images, "odd", given={"label": labels})
@@ -28,6 +32,34 @@ def test_best_preset_inpaints_and_reports(best_run):
     assert "Inpainting" in (best_run.run_directory / "report.html").read_text("utf-8")
     with pytest.raises(nice_tf.InputError, match="no gradient"):
         best_run.flow.inpaint(images, "odd", method="paper", given={"label": labels})
+
+
+@pytest.mark.extended
+def test_best_preset_inpaints_drawings_better_than_gaussian_prior(get_run):
+    flow = get_run("best_digits_run").flow
+    x = flow.read_training_data().test.load().x.astype(np.float32)
+    mask = resolve_mask("random_75", x.shape, 0)
+    prior_mean = flow.model.inpainter.compute_gaussian_mean(x.reshape(-1, 64), mask.reshape(-1, 64))
+    prior_error = np.mean((np.rint(prior_mean).reshape(x.shape) - x) ** 2)
+    assert np.mean((flow.inpaint(x, mask) - x) ** 2) < 0.98 * prior_error
+
+
+@pytest.mark.extended
+def test_best_preset_learns_that_drawings_repeat_their_levels():
+    rng = np.random.default_rng(0)
+    images = rng.integers(1, 256, (2000, 1, 1)) * rng.integers(2, size=(2000, 4, 4))
+    flow = nice_tf.fit(images, preset="best", mid_dim=16, max_iter=300, quiet=True)
+    # One bit a pixel and one level make 1.5. Without copies, each pixel's level adds bits.
+    assert flow.metrics["test"]["bits_per_dim"] < 1.8
+
+
+def test_best_preset_scans_photographs_and_drawings_differently():
+    options = TrainOptions(preset="best")
+    scans = [
+        choose_architecture(read_training_data(images, options), options).scan
+        for images in (make_photographs(20), DIGITS)
+    ]
+    assert scans == ["wavefront", "tiles"]
 
 
 @pytest.mark.parametrize(("has_gpu", "expected_units"), [(False, 32), (True, 96)])

@@ -44,6 +44,7 @@ def test_inpaint_improves_on_gaussian_prior(image_run, held_out_images):
     assert flow_error < np.mean((np.reshape(prior_mean, x.shape) - x) ** 2)
 
 
+@pytest.mark.extended
 def test_inpaint_beats_full_covariance_gaussian_on_few_photographs():
     train, x = sample_patches(np.stack(load_sample_images().images), 12)
     train, x = train[:1500], x[:100]

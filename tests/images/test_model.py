@@ -8,6 +8,7 @@ from nice_tf.core.options import TrainOptions
 from nice_tf.images.preset_architectures import choose_architecture
 from nice_tf.modality import read_training_data
 from nice_tf.models.batch_predictor import BatchPredictor
+from tests.images.samples import make_photographs
 from tests.models.samples import build_untrained_model, compute_log_prob
 
 
@@ -57,11 +58,16 @@ def test_best_preset_inverts_images_of_any_shape(shape):
     np.testing.assert_allclose(decoded, pixels, atol=0.02)
 
 
-def test_fast_preset_with_convolutions_is_invertible_and_preserves_volume():
-    pixels = np.random.default_rng(0).integers(0, 2, (30, 10, 12, 3)) * 255
+@pytest.mark.parametrize("preprocessing", ["center", "zca"])
+def test_fast_preset_with_convolutions_is_invertible_with_constant_log_det(preprocessing):
+    pixels = make_photographs(700, 10)
+    if preprocessing == "center":
+        pixels = (pixels > 127) * 255
     model = build_untrained_model(pixels, 0.02)
-    assert model.architecture.local_coupling_count == 2
-    x, bijector = np.float32(pixels), model.distribution.bijector
+    architecture = model.architecture
+    assert (architecture.preprocessing, architecture.local_coupling_count) == (preprocessing, 8)
+    x, bijector = np.float32(pixels[:30]), model.distribution.bijector
     np.testing.assert_allclose(bijector.forward(bijector.inverse(x)), x, atol=0.02)
-    expected = np.sum(model.scaling.log_scale) - 360 * np.log(256)
+    stddevs = np.sqrt(model.statistics.get("variances", np.full(300, 256.0**2)))
+    expected = np.sum(model.scaling.log_scale) - np.log(stddevs).sum()
     np.testing.assert_allclose(bijector.inverse_log_det_jacobian(x, 3), expected, rtol=1e-5)

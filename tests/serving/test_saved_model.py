@@ -39,11 +39,11 @@ def split_batch_export(tmp_path_factory):
 
 @pytest.mark.extended
 def test_every_signature_runs_with_tensorflow_alone(
-    image_run, conditional_image_run, split_batch_export, table_run, best_run
+    image_run, conditional_image_run, split_batch_export, table_run, best_run, get_run
 ):
     """It uses TF Serving's version of TensorFlow, if NICE_TF_SERVING_PYTHON names such a Python."""
     serving_python = os.environ.get("NICE_TF_SERVING_PYTHON")
-    runs = (image_run, table_run, conditional_image_run, best_run)
+    runs = (image_run, table_run, conditional_image_run, best_run, get_run("best_digits_run"))
     exports = [run.export_directory for run in runs]
     script = Path(__file__).with_name("run_export.py")
     distribution_export = nice_tf.export(image_run.flow.distribution, "distribution")

@@ -43,7 +43,7 @@ def test_block_of_wide_table_stays_under_64_mib():
     ("keywords", "expected"),
     [({}, True), ({"max_iter": 300}, False), ({"max_iter": 300, "preset": "classic"}, True)],
 )
-def test_choose_training_config_compiles_all_but_brief_runs(keywords, expected):
+def test_choose_training_config_compiles_all_but_short_runs(keywords, expected):
     options, modality = TrainOptions(**keywords), MODALITIES["images"]
     splits = read_training_data(DIGITS, options)
     architecture = modality.choose_architecture(splits, options)
@@ -51,3 +51,16 @@ def test_choose_training_config_compiles_all_but_brief_runs(keywords, expected):
     assert (
         modality.choose_training_config(splits, architecture, options, device).use_xla == expected
     )
+
+
+def test_default_length_grows_with_foreground():
+    def choose_step_count(foreground_fraction):
+        rng, modality = np.random.default_rng(0), MODALITIES["images"]
+        shape = (6000, 16, 16)
+        images = rng.integers(1, 255, shape) * (rng.random(shape) < foreground_fraction)
+        splits, options = read_training_data(images, TrainOptions()), TrainOptions()
+        architecture = modality.choose_architecture(splits, options)
+        device = DeviceCapabilities(has_gpu=False, has_fast_bfloat16=False)
+        return modality.choose_training_config(splits, architecture, options, device).max_steps
+
+    assert choose_step_count(0.6) == 2 * choose_step_count(0.1)

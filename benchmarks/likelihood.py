@@ -1,4 +1,4 @@
-"""The `best` preset beside `fast`: likelihood, time, and the quality of MNIST samples."""
+"""The paper's data sets with each preset: likelihood, time, and the quality of MNIST samples."""
 
 import functools
 import tempfile
@@ -8,15 +8,22 @@ from scipy import linalg
 from sklearn.neural_network import MLPClassifier
 
 import nice_tf
-from benchmarks.harness import get_data_directory, print_table, run_command, run_isolated
+from benchmarks.harness import (
+    format_seconds,
+    get_data_directory,
+    measure_median_seconds,
+    print_table,
+    run_command,
+    run_isolated,
+)
 from benchmarks.images import measure_classic_seconds, read_mnist
 
 _RUNS = (
-    ("mnist", "--preset best --max_iter 300"),
-    ("mnist", "--preset best"),
     ("mnist", "--preset fast"),
-    ("cifar10-4000.npz", "--preset best"),
-    ("cifar10-4000.npz", "--preset fast"),
+    ("cifar10.npz", "--preset fast"),
+    ("svhn.npz", "--preset fast"),
+    ("mnist", "--preset best"),
+    ("cifar10.npz", "--preset best"),
 )
 _SAMPLE_COUNT = 5000
 
@@ -46,24 +53,26 @@ def compute_frechet_distance(images):
 
 
 def evaluate_run(run_directory, dataset):
-    """Return the test bits/dim, and for MNIST the Fréchet distance of samples."""
+    """Return the test bits/dim, the time of 64 samples, and for MNIST their Fréchet distance."""
     flow = nice_tf.load(run_directory)
     bits = f"{flow.metrics['test']['bits_per_dim']:.3f}"
+    results = bits, format_seconds(measure_median_seconds(lambda: flow.sample(64)))
     if dataset != "mnist":
-        return bits, ""
-    return bits, f"{compute_frechet_distance(flow.sample(_SAMPLE_COUNT, temperature=0.8)):.1f}"
+        return *results, ""
+    return *results, f"{compute_frechet_distance(flow.sample(_SAMPLE_COUNT, temperature=0.8)):.1f}"
 
 
 def _measure_run(dataset, flags):
     with tempfile.TemporaryDirectory() as directory:
         arguments = ("train", "--dataset", get_data_directory() / dataset, "--out", "run")
         seconds, _ = run_command(directory, *arguments, *flags.split())
-        results = run_isolated("best_preset.evaluate_run", f"{directory}/run", dataset)
+        results = run_isolated("likelihood.evaluate_run", f"{directory}/run", dataset)
     times = f"{seconds:.0f} s", f"T/{measure_classic_seconds() / seconds:.0f}"
     return dataset, f"`{flags}`", *times, *results
 
 
-def report_best_preset():
-    header = ["Data", "Options", "Whole command", "Fraction of T", "Test bits/dim", "Fréchet"]
-    title = f"The best preset (T is {measure_classic_seconds():,.0f} s)"
+def report_likelihood():
+    header = ["Data", "Options", "Whole command", "Fraction of T", "Test bits/dim"]
+    header += ["64 samples", "Fréchet distance"]
+    title = f"Likelihood (T is {measure_classic_seconds():,.0f} s)"
     print_table(title, header, (_measure_run(*run) for run in _RUNS))
