@@ -13,6 +13,7 @@ from benchmarks.ours import build_classic_training
     not os.environ.get(harness.PEER_PYTHON_VARIABLE),
     reason=f"{harness.PEER_PYTHON_VARIABLE} does not name a Python with PyTorch; .ci/run sets it",
 )
+@pytest.mark.extended
 def test_pytorch_peer_is_our_classic_model():
     shape, rng = (12, 2, 2, 8), np.random.default_rng(0)
     model = build_classic_training(shape).model

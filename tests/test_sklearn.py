@@ -24,6 +24,7 @@ def test_estimator_passes_check_estimator(estimator_class):
     check_estimator(estimator_class(max_iter=2, **SMALL_OPTIONS))
 
 
+@pytest.mark.extended
 def test_detector_flags_contamination_fraction_in_pipeline():
     scaler = make_column_transformer(
         (StandardScaler(), ["size", "unit price"]),

@@ -48,6 +48,7 @@ def single_device_flow():
     return nice_tf.fit("digits", **OPTIONS)
 
 
+@pytest.mark.extended
 def test_two_logical_devices_match_single_device(single_device_flow):
     subprocess.run([sys.executable, "-c", MIRRORED_SCRIPT], check=True, timeout=200)
     assert_same_weights(nice_tf.load("run"), single_device_flow, **TOLERANCE)
@@ -77,6 +78,7 @@ def start_workers(mode):
     return workers
 
 
+@pytest.mark.extended
 def test_two_workers_resume_after_kill_and_only_chief_writes(single_device_flow):
     workers = start_workers("stall")
     try:

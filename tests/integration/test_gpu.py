@@ -13,6 +13,7 @@ import tensorflow as tf
 import nice_tf
 from nice_tf.core.errors import SignalInterrupt
 from nice_tf.training.callbacks import Callback
+from tests.images.samples import make_photographs
 from tests.support import (
     DIGITS,
     ENLARGED_DIGITS,
@@ -28,6 +29,8 @@ TABLE = make_shop_table(1000)
 CASES = {
     "fast": (ENLARGED_DIGITS, {}),
     "best": (DIGITS, {"preset": "best"}),
+    "best_photographs": (make_photographs(500), {"preset": "best"}),
+    "fast_photographs": (make_photographs(1000), {}),
     "classic": (DIGITS, {"preset": "classic", "coupling": 2, "mid_dim": 64}),
     "paper": (DIGITS, {"preset": "paper", "coupling": 2, "mid_dim": 64}),
     "table": (add_missing_values(TABLE), {"coupling": 2}),

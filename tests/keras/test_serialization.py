@@ -147,6 +147,7 @@ print(int(model.optimizer.iterations))
 """
 
 
+@pytest.mark.extended
 def test_trained_model_loads_and_trains_in_fresh_process(trained_model):
     model, inputs = trained_model
     model.save("model.keras")

@@ -36,6 +36,7 @@ def calls(flow):
     return build_calls_by_name(flow)
 
 
+@pytest.mark.extended
 def test_matrix_signatures_match_flow(flow, version_directory):
     session, x = SavedModelSession(version_directory, optimize=False), TABLE.copy()
     x[0, 1] = np.nan

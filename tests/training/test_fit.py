@@ -31,6 +31,7 @@ def test_dequantization_noise_differs_in_every_step():
     assert 0 < flow.metrics["validation"]["bits_per_dim"] < 0.8
 
 
+@pytest.mark.extended
 def test_activation_noise_reduces_overfitting():
     table, log_probs = load_breast_cancer().data, []
     options = {"transform": "affine", "coupling": 2, "max_iter": 400}
@@ -67,6 +68,7 @@ def test_checkpoint_never_holds_diverged_weights(uninterrupted_flow, monkeypatch
     assert flow.metrics["test"]["bits_per_dim"] < expected + 0.3
 
 
+@pytest.mark.extended
 def test_bfloat16_reaches_float32_likelihood(uninterrupted_flow):
     mixed = nice_tf.fit("digits", max_iter=300, precision="bfloat16", **TINY_OPTIONS)
     actual, expected = (
@@ -77,6 +79,7 @@ def test_bfloat16_reaches_float32_likelihood(uninterrupted_flow):
     assert all(array.dtype == np.float32 for array in mixed.model.get_weights().values())
 
 
+@pytest.mark.extended
 def test_convolutional_splines_improve_likelihood():
     flow = nice_tf.fit("digits", preset="best", transform="spline", max_iter=100, **TINY_OPTIONS)
     assert flow.metadata.architecture.is_convolutional
