@@ -89,7 +89,8 @@ def compare_with_uncompiled_steps(name):
     # A short budget also leaves the parts of a step uncompiled.
     uncompiled = {"use_xla": False, "max_steps": STEP_COUNT, "precision": "float32"}
     _, expected_loss, expected_changes, expected_gradients = take_steps(name, 1, **uncompiled)
-    assert all(gradient.any() for gradient in expected_gradients.values())
+    unused_keys = {key for key, gradient in expected_gradients.items() if not gradient.any()}
+    assert unused_keys <= {"pyramid.input_0.kernel_0"}  # The first pixel reads only zeros.
     for replica_count in (1, 2):
         config, loss, changes, gradients = take_steps(name, replica_count)
         assert config.use_xla
