@@ -27,8 +27,9 @@ class CallOptions(NamedTuple):
     Attributes:
         condition: float32 `[batch_size, cond_dim]`, for couplings built with a `cond_dim`.
         is_training: Whether the pass computes a training loss.
-        use_xla: Whether a bijector may compile parts of itself with XLA. It must not in an export,
-            nor in a compiled function, where a nested one's gradient can fail to compile.
+        use_xla: Whether a bijector may compile parts of itself with XLA, which an export must not.
+        is_compiled: Whether XLA compiles the whole pass. A compiled part then needs a custom
+            gradient, because constants of its automatic one would become arguments.
         network_dtype: What the conditioners compute in. Everything else stays float32.
         matmul: What the dense conditioners multiply with.
         convolve: What the convolutional conditioners apply a kernel with.
@@ -39,6 +40,7 @@ class CallOptions(NamedTuple):
     condition: tf.Tensor | None = None
     is_training: bool = False
     use_xla: bool = False
+    is_compiled: bool = False
     network_dtype: tf.DType = tf.float32
     matmul: MatmulFn = tf.matmul
     convolve: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] = _convolve

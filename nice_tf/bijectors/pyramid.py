@@ -280,7 +280,7 @@ class PyramidFlow(FlowBijector):
         x = tf.gather(_swap_leading_axes(x), self.order)
         pixels = _flatten_pixels(x)
         invert = partial(pixel_mixture.invert, level_count=self.level_count, latent=self.latent)
-        if options.use_xla:
+        if options.use_xla and not options.is_compiled:
             invert = tf.function(invert, jit_compile=True, autograph=False)
         results = invert(pixels, axis.find_bins(pixels), _flatten_pixels(tf.concat(raws, 0)))
         z, log_slope = (tf.reshape(result, tf.shape(x)) for result in results)

@@ -26,7 +26,8 @@ _NOISE_DECAY_POWER = 0.25
 
 def _choose_call_options(config: TrainingConfig, *, has_gpu: bool) -> CallOptions:
     """XLA on a CPU gains from bfloat16 in the matrix products alone, and loses elsewhere."""
-    options = CallOptions(is_training=True, use_xla=not (config.use_xla or config.is_short))
+    use_xla = config.use_xla or not config.is_short
+    options = CallOptions(is_training=True, use_xla=use_xla, is_compiled=config.use_xla)
     if config.use_xla and not has_gpu:
         options = options._replace(convolve=convolve_by_matmul)
         if config.precision == "bfloat16":
@@ -71,7 +72,7 @@ class CompiledTrainStep:
         self._update_fn: Callable[..., Any] = partial(
             optimizer.apply_gradients, matmul=self._options.matmul
         )
-        if (self.config.use_xla or self._options.use_xla) and not compile_loop:
+        if self._options.use_xla and not compile_loop:
             self._update_fn = compile_part(self._update_fn)
             if self.config.use_xla:
                 self._gradient_fn = compile_part(self._gradient_fn)
