@@ -89,19 +89,19 @@ def _build_fast_architecture(
     can_convolve = size >= _SMALL_EVENT_SIZE and count_squeeze_levels(shape)
     if is_custom or not can_convolve:
         return architecture
-    is_whitened = architecture.preprocessing == "zca"
-    if has_short_budget and not is_whitened:
-        return replace(architecture, local_coupling_count=4, coupling_count=2)
     # Convolutions gain likelihood soonest. Samples and inpainting also need what relates distant
-    # pixels, which is the whitening or else dense couplings.
-    return replace(
-        architecture,
-        coupling_count=0 if is_whitened else 6,
-        local_coupling_count=8,
-        local_units=48 if is_whitened else 32,
-        has_pointwise_local_layers=True,
-        local_partition_count=4,
-    )
+    # pixels, which is the whitening or else many dense couplings.
+    if architecture.preprocessing == "zca":
+        return replace(
+            architecture,
+            coupling_count=0,
+            local_coupling_count=8,
+            local_units=48,
+            has_pointwise_local_layers=True,
+            local_partition_count=4,
+        )
+    local_count, dense_count = (4, 2) if has_short_budget else (2, architecture.coupling_count - 2)
+    return replace(architecture, local_coupling_count=local_count, coupling_count=dense_count)
 
 
 def _build_preset_architecture(splits: DataSplits, options: TrainOptions) -> Architecture:

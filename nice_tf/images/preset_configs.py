@@ -18,6 +18,8 @@ _MIN_FLOPS_FOR_BFLOAT16 = 1e12
 """A shorter run saves less than the three seconds that compiling for bfloat16 adds."""
 _MIN_FLOPS_FOR_XLA = 5e10
 """A short run with fewer takes less time than compiling it."""
+_SPARSE_FOREGROUND = 0.2
+"""The fraction of the pixels that thin strokes cover."""
 _MIN_IMPROVEMENT = 0.002
 """In nats a value, over a doubling of the steps."""
 _TRAINING_ROWS_PER_VALIDATION_ROW = 7
@@ -57,11 +59,14 @@ def _choose_pyramid_hyperparameters(
     return _Hyperparameters(batch_size, lr, flop_budget=flop_budget, validation_interval=500)
 
 
-def _choose_local_hyperparameters(splits: DataSplits, lr: float) -> _Hyperparameters:
-    """Images take longer to learn the more of them is foreground, and the larger they are."""
-    max_steps = round(4000 * np.clip(4 * measure_foreground_fraction(splits), 1, 2))
-    flop_budget = 7e12 * float(np.clip(splits.schema.event_size / 3072, 1, 4))
-    return _Hyperparameters(32, lr, max_steps, flop_budget)
+def _choose_local_hyperparameters(
+    splits: DataSplits, architecture: Architecture, lr: float
+) -> _Hyperparameters:
+    """Images take longer to learn the more of them is foreground."""
+    length = np.clip((measure_foreground_fraction(splits) / _SPARSE_FOREGROUND) ** 2, 1, 4)
+    is_mostly_local = architecture.local_coupling_count > architecture.coupling_count
+    flop_budget = 7e12 if architecture.preprocessing == "zca" else None
+    return _Hyperparameters(32 if is_mostly_local else 128, lr, round(2000 * length), flop_budget)
 
 
 def _choose_hyperparameters(
@@ -76,7 +81,7 @@ def _choose_hyperparameters(
         lr = max(lr, 3e-3)
         if has_gpu:
             return _Hyperparameters(256, lr, max_steps=10_000, flop_budget=2e14)
-        return _choose_local_hyperparameters(splits, lr)
+        return _choose_local_hyperparameters(splits, architecture, lr)
     if architecture.transform == "additive" and is_tiny_dataset(splits):
         return _Hyperparameters(128, 2 * lr, max_steps=1000)
     return _Hyperparameters(256, lr)

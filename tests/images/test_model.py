@@ -65,7 +65,8 @@ def test_fast_preset_with_convolutions_is_invertible_with_constant_log_det(prepr
         pixels = (pixels > 127) * 255
     model = build_untrained_model(pixels, 0.02)
     architecture = model.architecture
-    assert (architecture.preprocessing, architecture.local_coupling_count) == (preprocessing, 8)
+    assert architecture.preprocessing == preprocessing
+    assert architecture.local_coupling_count == {"center": 2, "zca": 8}[preprocessing]
     x, bijector = np.float32(pixels[:30]), model.distribution.bijector
     np.testing.assert_allclose(bijector.forward(bijector.inverse(x)), x, atol=0.02)
     stddevs = np.sqrt(model.statistics.get("variances", np.full(300, 256.0**2)))

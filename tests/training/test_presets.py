@@ -63,4 +63,4 @@ def test_default_length_grows_with_foreground():
         device = DeviceCapabilities(has_gpu=False, has_fast_bfloat16=False)
         return modality.choose_training_config(splits, architecture, options, device).max_steps
 
-    assert choose_step_count(0.6) == 2 * choose_step_count(0.1)
+    assert choose_step_count(0.6) > 2 * choose_step_count(0.1)
