@@ -56,11 +56,11 @@ def test_choose_training_config_compiles_all_but_short_runs(keywords, expected):
 def test_default_length_grows_with_foreground():
     def choose_step_count(foreground_fraction):
         rng, modality = np.random.default_rng(0), MODALITIES["images"]
-        shape = (6000, 16, 16)
+        shape = (14_000, 16, 16)  # Enough that no limit on the epochs applies.
         images = rng.integers(1, 255, shape) * (rng.random(shape) < foreground_fraction)
         splits, options = read_training_data(images, TrainOptions()), TrainOptions()
         architecture = modality.choose_architecture(splits, options)
         device = DeviceCapabilities(has_gpu=False, has_fast_bfloat16=False)
         return modality.choose_training_config(splits, architecture, options, device).max_steps
 
-    assert choose_step_count(0.6) > 2 * choose_step_count(0.1)
+    assert choose_step_count(0.6) == 4 * choose_step_count(0.1)
