@@ -29,6 +29,7 @@ from nice_tf.models.scores import Scores, compute_quantile
 from nice_tf.models.trainable_model import Loss, TrainableModel
 
 _TYPICALITY_ROW_COUNT = 4000
+_STAGE_ACTIVATION_RATIO = 8
 _FITTED_WEIGHT_NAMES = (".whitening", ".linear_kernel")
 _FITTED_LR_MULTIPLIER = 0.1
 
@@ -170,6 +171,13 @@ class PyramidModel(ImageModel):
 
     def describe_layers(self) -> str:
         return "a block-autoregressive flow of discrete levels"
+
+    def count_live_activations(self, query_name: str) -> int:
+        """A wavefront generates a few pixels at a time, and larger passes share its many stages."""
+        is_generating = query_name in ("sample", "sample_tempered", "decode")
+        if is_generating and self.architecture.scan == "wavefront":
+            return self.cost.activation_count // _STAGE_ACTIVATION_RATIO
+        return self.cost.activation_count
 
     def inpaint(
         self, x: tf.Tensor, mask: tf.Tensor, condition: tf.Tensor, seeds: tf.Tensor, method: str

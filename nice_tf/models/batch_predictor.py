@@ -45,8 +45,12 @@ class BatchPredictor(Predictor):
         function: Callable[..., Any],
         arrays: Sequence[np.ndarray],
         dtypes: Sequence[Any],
+        activation_count: int | None = None,
     ) -> Any:
-        """Call `function` on `arrays`, cast to the NumPy `dtypes`. Each `key` is traced once."""
+        """Call `function` on `arrays`, cast to the NumPy `dtypes`. Each `key` is traced once.
+
+        `activation_count` is the most that a row holds at a time; by default the whole model's.
+        """
         pairs = list(zip(arrays, dtypes, strict=True))
         with self._tracing_lock:
             if key not in self._functions:
@@ -59,7 +63,9 @@ class BatchPredictor(Predictor):
                 *(tf.constant(np.asarray(array[rows], dtype)) for array, dtype in pairs)
             )
 
-        max_row_count = _MAX_ACTIVATIONS_PER_PASS // self.model.cost.activation_count
+        max_row_count = _MAX_ACTIVATIONS_PER_PASS // (
+            activation_count or self.model.cost.activation_count
+        )
         passes = split_into_passes(len(arrays[0]), min(max(max_row_count, 1), _MAX_ROWS_PER_PASS))
         if len(passes) == 1:
             results = [run_pass(passes[0])]
@@ -77,5 +83,6 @@ class BatchPredictor(Predictor):
             partial(getattr(self.model, query.name), **options),
             list(inputs.values()),
             [self.model.layout.fields[key].dtype for key in inputs],
+            self.model.count_live_activations(query.name),
         )
         return result._asdict() if len(query.outputs) > 1 else {query.outputs[0]: result}

@@ -61,6 +61,10 @@ class FlowModel(ABC):
         """Return what was built, for the training log and the report."""
         return describe_couplings(self.distribution.bijector)
 
+    def count_live_activations(self, query_name: str) -> int:
+        """Return about how many activations one row of the query holds at a time."""
+        return self.cost.activation_count
+
     # Weights
 
     def get_weight_groups(self) -> list[NamedWeights]:
